@@ -1,0 +1,44 @@
+# Tests and linters. `make test` installs what is missing first; `make check` does not.
+
+# Newer ROCm releases from conda-forge. Tests that need them skip where they are absent.
+CACHE     ?= /var/cache/gpuenergy-trace
+ROCM6     := $(CACHE)/rocm-6.3.3
+ROCM_SMI7 := $(CACHE)/rocm-smi-7.0.2
+export ROCM6 ROCM_SMI7
+
+-include tests/workloads/*.mk
+
+UNIT_TESTS := $(patsubst %.c,$(BUILD)/sanitized/%,$(wildcard tests/unit/test_*.c))
+
+$(UNIT_TESTS): %: %.o $(SANITIZED_LIBRARY)
+	$(Q)$(CC) $(CFLAGS) $(SANITIZE) $(LDFLAGS) $(filter %.o,$^) $(SANITIZED_LIBRARY) \
+		$(LDLIBS) -lcmocka -o $@
+
+.PHONY: test check check-unit check-integration workloads lint
+test:
+	$(Q)tools/install-packages test
+	$(Q)$(MAKE) --no-print-directory -j$$(nproc) all vgpu workloads $(UNIT_TESTS)
+	$(Q)$(MAKE) --no-print-directory check
+
+check: check-unit check-integration
+
+check-unit: $(UNIT_TESTS)
+	$(Q)set -e; for test in $^; do $$test; done
+
+workloads: $(WORKLOADS)
+
+check-integration: all vgpu workloads
+	$(Q)BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest -q -rs -p no:cacheprovider \
+		tests/integration $(PYTEST_FLAGS)
+
+tracked = $(wildcard $(shell git ls-files --cached --others --exclude-standard $(1)))
+SCRIPTS = $(shell grep -lE '^#!.*\b(ba)?sh\b' $(call tracked,.ci tools tests))
+PYTHON_SOURCE = $(filter-out tests/%,$(call tracked,'*.py'))
+
+lint: all
+	clang-format --dry-run --Werror $(call tracked,'*.c' '*.h' '*.hip' '*.cpp')
+	printf '%s\n' $(filter-out bpf/%,$(call tracked,'*.c')) | \
+		xargs -P$$(nproc) -I{} clang-tidy --quiet {} -- $(CPPFLAGS) -std=gnu11 $(TIDY_FLAGS)
+	$(PYTHON) -m flake8 $(call tracked,'*.py')
+	$(if $(PYTHON_SOURCE),$(PYTHON) -m mypy --strict $(PYTHON_SOURCE))
+	shellcheck $(SCRIPTS)

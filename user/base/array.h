@@ -1,0 +1,40 @@
+/*
+ * Growable arrays that report a failed allocation (utarray exits instead). A zeroed one is empty.
+ * Growing moves the items, so hold indices rather than pointers.
+ */
+#ifndef BASE_ARRAY_H
+#define BASE_ARRAY_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdlib.h>
+#include <sys/param.h> /* MIN and MAX */
+
+#define ARRAY_SIZE(fixed) (sizeof(fixed) / sizeof((fixed)[0]))
+#define CLAMP(value, low, high) MIN(MAX(value, low), high)
+
+#define ARRAY(type)                                                                                \
+	struct {                                                                                   \
+		__typeof__(type) *items;                                                           \
+		size_t count, capacity;                                                            \
+	}
+
+bool array_grow(void *items_pointer, size_t *capacity, size_t wanted, size_t item_size);
+
+/* These two are false when memory runs out, and leave the array as it was. */
+#define array_reserve(array, wanted)                                                               \
+	((wanted) <= (array)->capacity || array_grow(&(array)->items, &(array)->capacity, wanted,  \
+						     sizeof(__typeof__(*(array)->items))))
+#define array_push(array, item)                                                                    \
+	(array_reserve(array, (array)->count + 1)                                                  \
+		 ? ((array)->items[(array)->count++] = (item), true)                               \
+		 : false)
+
+#define array_for_each(item, array)                                                                \
+	for (__typeof__((array)->items)(item) = (array)->items;                                    \
+	     (item) && (item) < (array)->items + (array)->count; (item)++)
+
+#define array_free(array)                                                                          \
+	(free((array)->items), (array)->items = NULL, (array)->count = (array)->capacity = 0)
+
+#endif

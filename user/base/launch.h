@@ -1,0 +1,27 @@
+/* One execution of one kernel. Ids index the catalog. */
+#ifndef BASE_LAUNCH_H
+#define BASE_LAUNCH_H
+
+#include <stdint.h>
+
+/* These numbers are stored in recordings. */
+enum timing {
+	TIMING_HARDWARE = 0,
+	TIMING_POLLED = 1,
+};
+
+struct launch {
+	int64_t start_ns, end_ns;
+	int64_t submit_ns; /* 0 if unknown; approximate where `thread` is unknown */
+	int64_t error_ns;  /* start and end may each be off by this much; 0 for hardware times */
+	uint64_t packet;   /* its index in the queue */
+	uint32_t kernel, process, gpu;
+	uint32_t queue;   /* numbered within its process */
+	uint32_t thread;  /* 0 if unknown */
+	uint32_t api;     /* the host call that made it, as an id of catalog.apis plus 1; else 0 */
+	uint32_t grid[3]; /* in work-items; 0 if unknown */
+	uint16_t workgroup[3];
+	uint8_t timing; /* enum timing */
+};
+
+#endif

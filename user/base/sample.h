@@ -1,0 +1,18 @@
+/* One reading of one sensor, as the device gave it. */
+#ifndef BASE_SAMPLE_H
+#define BASE_SAMPLE_H
+
+#include <stdint.h>
+
+struct sample {
+	int64_t time_ns; /* when the host had the reading; the counter moved some time before */
+	/* When the counter moved, on the firmware's clock (its own epoch and drift); 0 if unknown.
+	 */
+	int64_t device_ns;
+	uint64_t count;  /* cumulative, in the sensor's joules_per_count; a decrease is a reset */
+	uint32_t sensor; /* indexes the catalog */
+	/* NAN where the source does not say. */
+	float power_w, temperature_c, clock_mhz, busy_percent;
+};
+
+#endif

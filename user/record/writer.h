@@ -1,0 +1,51 @@
+/* Writes a recording. One thread at a time. Functions that return int give 0, or -1 and a cause. */
+#ifndef RECORD_WRITER_H
+#define RECORD_WRITER_H
+
+#include <sys/types.h>
+
+#include "base/catalog.h"
+#include "base/error.h"
+#include "base/launch.h"
+#include "base/sample.h"
+#include "base/tally.h"
+
+struct writer;
+
+struct writer_options {
+	const char
+		*path; /* NULL for a private temporary file that not even kill -9 leaves behind */
+	bool overwrite;
+	uid_t uid; /* the file's owner; -1 leaves it */
+	gid_t gid;
+};
+
+struct writer *writer_create(const struct writer_options *options, struct error *error);
+
+/* Stores the entries that were appended to the catalog since the last call, and its time span. */
+int writer_add_catalog(struct writer *writer, const struct catalog *catalog, struct error *error);
+/* Launches and samples may come in any order. */
+int writer_add_launches(struct writer *writer, const struct launch *launches, size_t count,
+			struct error *error);
+int writer_add_samples(struct writer *writer, const struct sample *samples, size_t count,
+		       struct error *error);
+int writer_add_warning(struct writer *writer, const char *code, const char *message,
+		       struct error *error);
+int writer_set_tallies(struct writer *writer, const int64_t tallies[TALLY_COUNT],
+		       struct error *error);
+/* Free-form facts: mode, command, ... */
+int writer_set_meta(struct writer *writer, const char *key, const char *value, struct error *error);
+
+/* What was added before this survives kill -9, and any later failure such as a full disk. */
+int writer_commit(struct writer *writer, struct error *error);
+/* Marks the recording complete and commits. */
+int writer_finish(struct writer *writer, struct error *error);
+
+/* A reader of what has been committed, also after a failure. Close it before the writer. */
+struct reader *writer_read_back(struct writer *writer, struct error *error);
+
+void writer_close(struct writer *writer);
+/* Closes it and removes the file; with `overwrite`, an older file of that name is kept. */
+void writer_discard(struct writer *writer);
+
+#endif
