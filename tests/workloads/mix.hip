@@ -1,0 +1,253 @@
+/*
+ * A HIP program that carries out its arguments in order.
+ *
+ *   kernel=TAG:US:WATTS  add a kernel to the round (TAG picks its name); `clear` empties the round
+ *   gpu=N  streams=N  threads=N  shuffle=SEED  sync-every=ROUNDS    settings for what follows
+ *   run=ROUNDS           launch rounds on each thread, without waiting for them
+ *   graph=REPLAYS        capture one round as a graph and replay it
+ *   until-line           launch and wait for rounds until a line arrives on stdin
+ *   memset  sync  pause=MS  say=TEXT  wait (for a line on stdin)  exit (at once, with no clean-up)
+ *   fork=N               N children carry out the rest; use it before the GPU is touched
+ *
+ * The first kernel argument tells the virtual GPU a kernel's duration and power. On a real GPU the
+ * kernels work for that long.
+ */
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+#include <hip/hip_runtime.h>
+#include <poll.h>
+#include <random>
+#include <string>
+#include <sys/wait.h>
+#include <thread>
+#include <unistd.h>
+#include <vector>
+
+#include "check.h"
+
+__device__ float sink;
+
+/* More watts means fewer naps between bursts of arithmetic. The real-time counter is 100 MHz. */
+__device__ static void work(uint64_t order)
+{
+	uint64_t until = __builtin_amdgcn_s_memrealtime() + (uint32_t)order / 10;
+	unsigned int watts = order >> 32 & 1023;
+	float x = threadIdx.x;
+
+	while (__builtin_amdgcn_s_memrealtime() < until) {
+		for (unsigned int i = 0; i < watts; i++)
+			x = x * 1.0001f + 0.5f;
+		__builtin_amdgcn_s_sleep(8);
+	}
+	if (x == 0)
+		sink = x;
+}
+
+__global__ void stencil(uint64_t order)
+{
+	work(order);
+}
+
+template <typename T, int tile> __global__ void gemm(uint64_t order)
+{
+	work(order);
+}
+
+namespace solver
+{
+__global__ void reduce(uint64_t order)
+{
+	work(order);
+}
+} // namespace solver
+
+extern "C" __global__ void axpy(uint64_t order)
+{
+	work(order);
+}
+
+static void (*const functions[])(uint64_t) = { stencil, gemm<double, 128>, solver::reduce, axpy,
+					       gemm<float, 64> };
+
+struct plan {
+	std::vector<uint64_t> round;
+	std::vector<hipStream_t> streams;
+	int gpu = 0, threads = 1, seed = 0, sync_every = 0;
+};
+
+static void add_kernel(plan &plan, const char *text)
+{
+	unsigned long tag, watts;
+	double us;
+
+	if (sscanf(text, "%lu:%lf:%lu", &tag, &us, &watts) != 3 ||
+	    tag >= sizeof(functions) / sizeof(*functions)) {
+		fprintf(stderr, "mix: bad kernel '%s'\n", text);
+		exit(2);
+	}
+	plan.round.push_back(0x5647ul << 48 | tag << 42 | watts << 32 | (uint32_t)(us * 1000));
+}
+
+static void launch(uint64_t order, hipStream_t stream)
+{
+	unsigned int tag = order >> 42 & 63;
+
+	hipLaunchKernelGGL(functions[tag], dim3(100 + tag, 2), dim3(64), 0, stream, order);
+}
+
+static void run_thread(const plan &plan, int thread, int rounds)
+{
+	std::mt19937 random(plan.seed + thread);
+	std::vector<uint64_t> round = plan.round;
+	size_t next = thread;
+
+	CHECK(hipSetDevice(plan.gpu));
+	for (int i = 1; i <= rounds; i++) {
+		if (plan.seed)
+			std::shuffle(round.begin(), round.end(), random);
+		for (uint64_t order : round)
+			launch(order, plan.streams.empty() ?
+					      nullptr :
+					      plan.streams[next++ % plan.streams.size()]);
+		if (plan.sync_every && i % plan.sync_every == 0)
+			CHECK(hipDeviceSynchronize());
+	}
+	CHECK(hipGetLastError());
+}
+
+static void run(const plan &plan, int rounds)
+{
+	std::vector<std::thread> others;
+
+	for (int thread = 1; thread < plan.threads; thread++)
+		others.emplace_back(run_thread, std::cref(plan), thread, rounds);
+	run_thread(plan, 0, rounds);
+	for (std::thread &other : others)
+		other.join();
+}
+
+static void replay_graph(const plan &plan, int replays)
+{
+	hipStream_t stream;
+	hipGraph_t graph;
+	hipGraphExec_t executable;
+
+	CHECK(hipStreamCreate(&stream));
+	CHECK(hipStreamBeginCapture(stream, hipStreamCaptureModeGlobal));
+	for (uint64_t order : plan.round)
+		launch(order, stream);
+	CHECK(hipStreamEndCapture(stream, &graph));
+	CHECK(hipGraphInstantiate(&executable, graph, nullptr, nullptr, 0));
+	for (int i = 0; i < replays; i++)
+		CHECK(hipGraphLaunch(executable, stream));
+	CHECK(hipStreamSynchronize(stream));
+}
+
+static void wait_for_line()
+{
+	char c;
+
+	while (read(STDIN_FILENO, &c, 1) == 1 && c != '\n')
+		;
+}
+
+static void run_until_line(const plan &plan)
+{
+	pollfd input = { STDIN_FILENO, POLLIN, 0 };
+
+	while (poll(&input, 1, 0) == 0) {
+		run(plan, 1);
+		CHECK(hipDeviceSynchronize());
+	}
+	wait_for_line();
+}
+
+/* Returns in the children only. */
+static void fork_children(int count)
+{
+	int status, failed = 0;
+
+	for (int i = 0; i < count; i++) {
+		if (fork() == 0)
+			return;
+	}
+	while (wait(&status) > 0)
+		failed |= status != 0;
+	exit(failed);
+}
+
+static void fill_buffer()
+{
+	void *buffer;
+
+	CHECK(hipMalloc(&buffer, 1 << 20));
+	CHECK(hipMemset(buffer, 0, 1 << 20));
+}
+
+static void create_streams(plan &plan, int count)
+{
+	plan.streams.resize(count);
+	for (hipStream_t &stream : plan.streams)
+		CHECK(hipStreamCreateWithFlags(&stream, hipStreamNonBlocking));
+}
+
+static bool step(plan &plan, const std::string &name, const char *value)
+{
+	int number = atoi(value);
+
+	if (name == "kernel")
+		add_kernel(plan, value);
+	else if (name == "clear")
+		plan.round.clear();
+	else if (name == "gpu")
+		CHECK(hipSetDevice(plan.gpu = number));
+	else if (name == "streams")
+		create_streams(plan, number);
+	else if (name == "threads")
+		plan.threads = number;
+	else if (name == "shuffle")
+		plan.seed = number;
+	else if (name == "sync-every")
+		plan.sync_every = number;
+	else if (name == "run")
+		run(plan, number);
+	else if (name == "graph")
+		replay_graph(plan, number);
+	else if (name == "until-line")
+		run_until_line(plan);
+	else if (name == "memset")
+		fill_buffer();
+	else if (name == "sync")
+		CHECK(hipDeviceSynchronize());
+	else if (name == "pause")
+		usleep(number * 1000);
+	else if (name == "say")
+		dprintf(STDOUT_FILENO, "%s\n", value);
+	else if (name == "wait")
+		wait_for_line();
+	else if (name == "exit")
+		_exit(0);
+	else if (name == "fork")
+		fork_children(number);
+	else
+		return false;
+	return true;
+}
+
+int main(int argc, char **argv)
+{
+	plan plan;
+
+	for (int i = 1; i < argc; i++) {
+		std::string word = argv[i];
+		size_t equals = word.find('=');
+
+		if (!step(plan, word.substr(0, equals),
+			  equals == std::string::npos ? "" : argv[i] + equals + 1)) {
+			fprintf(stderr, "mix: unknown step '%s'\n", argv[i]);
+			return 2;
+		}
+	}
+	return 0;
+}
