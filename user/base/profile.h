@@ -45,6 +45,8 @@ struct profile_row {
 	char *key, *name;
 	uint64_t calls;
 	double time_s, power_w;
+	/* Traced time that no sensor covered. It is in time_s only if there is no other time. */
+	double unmeasured_s;
 	double energy_j, energy_low_j, energy_high_j;
 	double dynamic_j, dynamic_low_j, dynamic_high_j;
 	enum row_timing timing;

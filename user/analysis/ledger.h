@@ -1,0 +1,43 @@
+/* One sensor's books: it gathers launches and samples, and settles them a stretch at a time. */
+#ifndef ANALYSIS_LEDGER_H
+#define ANALYSIS_LEDGER_H
+
+#include "analysis/analysis.h"
+#include "analysis/levels.h"
+
+struct entry {
+	struct account account;
+	/* The baseline is known only at the end. This is what was taken off dynamic_j meanwhile. */
+	double deducted_j;
+};
+
+struct ledger {
+	const struct catalog *catalog;
+	const struct analysis_options *options;
+	uint32_t sensor;
+
+	struct counter counter;
+	ARRAY(struct reading) readings;
+	ARRAY(struct span) spans;
+	int64_t settled_ns;     /* where the first of `readings` was placed */
+	int64_t last_end_ns;    /* of the launches that have left `spans` */
+	int64_t blind_until_ns; /* launches before this were dropped for want of samples */
+
+	struct levels levels;
+	double energy_j, usable_s;
+	ARRAY(struct entry) entries; /* by row */
+};
+
+void ledger_init(struct ledger *ledger, const struct catalog *catalog,
+		 const struct analysis_options *options, uint32_t sensor);
+/* These are false when memory runs out. */
+bool ledger_add_span(struct ledger *ledger, const struct span *span);
+bool ledger_add_sample(struct ledger *ledger, const struct sample *sample);
+bool ledger_finish(struct ledger *ledger);
+
+struct baseline ledger_baseline(const struct ledger *ledger);
+/* More than any kernel can draw on this sensor. */
+double ledger_limit_w(const struct ledger *ledger);
+void ledger_free(struct ledger *ledger);
+
+#endif

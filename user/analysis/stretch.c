@@ -1,0 +1,124 @@
+#include "analysis/stretch.h"
+
+#include <string.h>
+
+#define NONE UINT32_MAX
+
+uint32_t stretch_row_of(const struct catalog *catalog, enum grouping by,
+			const struct class_key *key)
+{
+	if (!catalog->processes.items[key->process].in_scope)
+		return ROW_OTHERS;
+	return 1 + (by == BY_KERNEL ? key->kernel : by == BY_PROCESS ? key->process : key->gpu);
+}
+
+/*
+ * Open addressing over indices into an array. Every launch passes through here, and there are
+ * never more keys than spans, so the table need not grow.
+ */
+struct index {
+	uint32_t *slots;
+	size_t mask;
+};
+
+static bool index_init(struct index *index, size_t keys)
+{
+	size_t size = 2;
+
+	while (size < 2 * keys)
+		size *= 2;
+	index->mask = size - 1;
+	index->slots = malloc(size * sizeof(*index->slots));
+	if (index->slots)
+		memset(index->slots, 0xff, size * sizeof(*index->slots));
+	return index->slots;
+}
+
+static uint64_t mix(uint64_t hash, uint32_t value)
+{
+	hash = (hash + value) * UINT64_C(0x9e3779b97f4a7c15);
+	return hash ^ hash >> 32;
+}
+
+static uint32_t find_class(struct stretch *stretch, struct index *index,
+			   const struct class_key *key)
+{
+	size_t slot = mix(mix(mix(mix(0, key->kernel), key->process), key->gpu), key->size);
+
+	for (;; slot++) {
+		uint32_t *id = &index->slots[slot & index->mask];
+
+		if (*id == NONE) {
+			if (!array_push(&stretch->classes, ((struct class){ .key = *key })))
+				return NONE;
+			return *id = stretch->classes.count - 1;
+		}
+		if (memcmp(&stretch->classes.items[*id].key, key, sizeof(*key)) == 0)
+			return *id;
+	}
+}
+
+static uint32_t find_part(struct stretch *stretch, struct index *index, uint32_t row)
+{
+	for (size_t slot = mix(0, row);; slot++) {
+		uint32_t *id = &index->slots[slot & index->mask];
+
+		if (*id == NONE) {
+			if (!array_push(&stretch->parts, ((struct part){ .row = row })))
+				return NONE;
+			return *id = stretch->parts.count - 1;
+		}
+		if (stretch->parts.items[*id].row == row)
+			return *id;
+	}
+}
+
+static bool find_classes(struct stretch *stretch, struct span *spans, size_t count)
+{
+	struct index index;
+	bool ok = index_init(&index, count);
+
+	for (struct span *span = spans; ok && span < spans + count; span++) {
+		struct class *class;
+
+		span->class = find_class(stretch, &index, &span->key);
+		ok = span->class != NONE;
+		if (!ok)
+			break;
+		class = &stretch->classes.items[span->class];
+		class->calls++;
+		class->length_s += seconds(span->end_ns - span->start_ns);
+		class->error_s += span->error_s;
+	}
+	free(index.slots);
+	return ok;
+}
+
+bool stretch_classify(struct stretch *stretch, struct span *spans, size_t count,
+		      const struct catalog *catalog, enum grouping by)
+{
+	struct index index;
+	bool ok;
+
+	stretch->spans = spans;
+	stretch->span_count = count;
+	if (!find_classes(stretch, spans, count))
+		return false;
+	ok = index_init(&index, stretch->classes.count);
+	for (size_t i = 0; ok && i < stretch->classes.count; i++) {
+		struct class *class = &stretch->classes.items[i];
+
+		class->part = find_part(stretch, &index, stretch_row_of(catalog, by, &class->key));
+		ok = class->part != NONE;
+		if (ok)
+			stretch->parts.items[class->part].doubt_s += 2 * class->error_s;
+	}
+	free(index.slots);
+	return ok;
+}
+
+void stretch_free(struct stretch *stretch)
+{
+	array_free(&stretch->classes);
+	array_free(&stretch->parts);
+}

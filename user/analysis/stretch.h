@@ -1,0 +1,84 @@
+/*
+ * A stretch is some seconds of one sensor: its windows, and the launches that ran in them. It is
+ * the unit of attribution, and its results are sums that add up over stretches and sensors.
+ */
+#ifndef ANALYSIS_STRETCH_H
+#define ANALYSIS_STRETCH_H
+
+#include "analysis/windows.h"
+#include "base/profile.h"
+
+#define BASIS_COUNT (BASIS_SHARED + 1)
+
+/* Launches that agree in all of this are taken to draw the same power. */
+struct class_key {
+	uint32_t kernel, process, gpu;
+	uint32_t size; /* only equality matters */
+};
+
+struct span {
+	int64_t start_ns, end_ns;
+	struct class_key key;
+	uint32_t class; /* within the stretch at hand */
+	float error_s;  /* of each edge */
+};
+
+/* What one row of the report has of one stretch, or of several. */
+struct account {
+	double busy_s;     /* summed over its launches, in usable windows */
+	double baseline_s; /* times the baseline, its share of that */
+	double sensor_s;   /* its time, divided at each moment by the number of running kernels */
+	double dynamic_j;
+	double below_j, above_j;     /* from dynamic_j to the ends of its interval */
+	double basis_s[BASIS_COUNT]; /* busy_s, by what its energy rests on */
+};
+
+/* The classes of a stretch that belong to one row. */
+struct part {
+	uint32_t row;
+	struct account account;
+	double own_s;   /* of busy_s, in windows that it had to itself */
+	double doubt_s; /* how far busy_s may be off, were every edge wrong by its whole error */
+};
+
+struct class
+{
+	struct class_key key;
+	uint32_t part;
+	double calls, length_s, error_s; /* summed over its launches, unclipped */
+	double busy_s;
+	double overlap_w; /* the dynamic power per running kernel in the windows that it ran in */
+};
+
+struct stretch {
+	const struct window *windows;
+	size_t window_count;
+	const struct span *spans; /* by start; they may reach outside the windows */
+	size_t span_count;
+	ARRAY(struct class) classes;
+	ARRAY(struct part) parts;
+	int64_t last_end_ns; /* of the launches before `spans`; INT64_MIN if none */
+	unsigned int gpu_count;
+	double step_s; /* the usual length of a window in which kernels run */
+	double baseline_w;
+	double peak_w;  /* the highest power that the sensor has sustained */
+	double limit_w; /* more than any kernel can draw, baseline included */
+};
+
+/* Row 0 is everything out of scope; the others are 1 + the id of a kernel, process or GPU. */
+#define ROW_OTHERS 0
+uint32_t stretch_row_of(const struct catalog *catalog, enum grouping by,
+			const struct class_key *key);
+
+/* Takes the spans, and sorts them into classes and parts. False when memory runs out. */
+bool stretch_classify(struct stretch *stretch, struct span *spans, size_t count,
+		      const struct catalog *catalog, enum grouping by);
+void stretch_free(struct stretch *stretch);
+
+/* Whether the part mostly had whole windows to itself. */
+static inline bool part_is_measured(const struct part *part)
+{
+	return part->own_s > part->account.busy_s / 2;
+}
+
+#endif

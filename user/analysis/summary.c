@@ -1,0 +1,270 @@
+#include "analysis/summary.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+/* What a kernel on a GPU without a working sensor may have drawn: the largest parts' limit. */
+#define UNKNOWN_LIMIT_W 1500
+/* Less kernel time than this fraction outside the samples is the ordinary edge of a trace. */
+#define UNMEASURED_NOTICE 0.01
+/* Unattributed energy beyond this fraction of a sensor's is more than copies and tails. */
+#define UNATTRIBUTED_NOTICE 0.1
+
+struct sum {
+	struct profile_row row;
+	double measured_s, basis_s[BASIS_COUNT];
+};
+
+static char *copy(const char *text)
+{
+	return strdup(text ? text : "");
+}
+
+static const char *host_name(const struct catalog *catalog, uint32_t host)
+{
+	const char *name = host < catalog->hosts.count ? catalog->hosts.items[host].name : NULL;
+
+	return name ? name : "";
+}
+
+/* The number, after its host's name if there are several hosts. NULL if memory runs out. */
+static char *numbered_key(const struct catalog *catalog, uint32_t host, uint32_t number)
+{
+	bool several = catalog->hosts.count > 1;
+	char *key;
+
+	if (asprintf(&key, "%s%s%" PRIu32, several ? host_name(catalog, host) : "",
+		     several ? ":" : "", number) < 0)
+		return NULL;
+	return key;
+}
+
+/* Adds one sensor's entry to a row, now that the baseline is known. Returns its energy. */
+static double add_entry(struct sum *sum, const struct entry *entry, const struct baseline *baseline)
+{
+	const struct account *account = &entry->account;
+	double share_j = baseline->power_w * account->baseline_s;
+	double dynamic_j =
+		MAX(account->dynamic_j + entry->deducted_j - baseline->power_w * account->sensor_s,
+		    -share_j);
+	double energy_j = dynamic_j + share_j;
+	/* A lower baseline leaves more to dynamic_j, and to a kernel whose twin GPU is idle. */
+	double lower_w = baseline->power_w - baseline->low_w;
+	double higher_w = baseline->high_w - baseline->power_w;
+	double alone_s = account->sensor_s - account->baseline_s;
+
+	sum->row.energy_j += energy_j;
+	sum->row.energy_low_j += MAX(
+		energy_j - hypot(account->below_j, alone_s * (alone_s > 0 ? higher_w : lower_w)),
+		0);
+	sum->row.energy_high_j +=
+		energy_j + hypot(account->above_j, alone_s * (alone_s > 0 ? lower_w : higher_w));
+	sum->row.dynamic_j += dynamic_j;
+	sum->row.dynamic_low_j +=
+		MAX(dynamic_j - account->below_j - higher_w * account->sensor_s, MIN(dynamic_j, 0));
+	sum->row.dynamic_high_j += dynamic_j + account->above_j + lower_w * account->sensor_s;
+	sum->measured_s += account->busy_s;
+	for (int basis = 0; basis < BASIS_COUNT; basis++)
+		sum->basis_s[basis] += account->basis_s[basis];
+	return energy_j;
+}
+
+static void close_books(const struct ledger *ledger, struct profile_sensor *out, struct sum *sums)
+{
+	struct baseline baseline = ledger_baseline(ledger);
+	double idle_s = ledger->usable_s;
+
+	out->baseline_w = baseline.power_w;
+	out->baseline_source = baseline.source;
+	for (size_t row = 0; row < ledger->entries.count; row++) {
+		double energy_j = add_entry(&sums[row], &ledger->entries.items[row], &baseline);
+
+		*(row == ROW_OTHERS ? &out->others_j : &out->kernels_j) += energy_j;
+		idle_s -= ledger->entries.items[row].account.baseline_s;
+	}
+	out->idle_j = baseline.power_w * MAX(idle_s, 0);
+	out->unattributed_j = out->energy_j - out->kernels_j - out->others_j - out->idle_j;
+}
+
+static bool warn_of_sensor(const struct ledger *ledger, const struct profile_sensor *out,
+			   struct profile *profile)
+{
+	if (ledger->energy_j <= 0)
+		return profile_warn(
+			profile, "counter_stuck",
+			"the energy counter of sensor %s gave no two usable values that differ, so its energy is unknown, not zero",
+			out->id);
+	if (out->kernels_j > 0 && out->baseline_source == BASELINE_ASSUMED &&
+	    !profile_warn(
+		    profile, "baseline_assumed",
+		    "sensor %s never rested, so its baseline of %.0f W is assumed and dynamic_j is uncertain; give the idle power with --baseline",
+		    out->id, out->baseline_w))
+		return false;
+	if (fabs(out->unattributed_j) <= UNATTRIBUTED_NOTICE * out->energy_j)
+		return true;
+	return profile_warn(
+		profile, "unattributed",
+		"%.0f %% of the energy of sensor %s is explained by neither a kernel nor the baseline; copies, unseen work or a wrong baseline may be in the kernels' figures too",
+		100 * fabs(out->unattributed_j) / out->energy_j, out->id);
+}
+
+static bool add_sensor(const struct ledger *ledger, struct sum *sums, struct profile *profile)
+{
+	const struct catalog *catalog = ledger->catalog;
+	const struct sensor *sensor = &catalog->sensors.items[ledger->sensor];
+	const char *model = NULL;
+	struct profile_sensor *out;
+
+	if (!array_push(&profile->sensors, (struct profile_sensor){ 0 }))
+		return false;
+	out = &profile->sensors.items[profile->sensors.count - 1];
+	for (size_t i = 0; i < catalog->gpus.count; i++) {
+		const struct gpu *gpu = &catalog->gpus.items[i];
+
+		if (gpu->sensor != ledger->sensor)
+			continue;
+		model = model ? model : gpu->model;
+		if (!array_push(&out->gpus, gpu->number))
+			return false;
+	}
+	out->id = copy(sensor->label);
+	out->kind = copy(sensor->kind);
+	out->host = copy(host_name(catalog, sensor->host));
+	out->source = copy(sensor->source);
+	out->model = copy(model);
+	if (!out->id || !out->kind || !out->host || !out->source || !out->model)
+		return false;
+	out->period_ms = levels_period_ms(&ledger->levels);
+	out->energy_j = ledger->energy_j;
+	profile->tallies[TALLY_LOST_SAMPLES] += ledger->counter.dropped;
+	if (out->gpus.count > 0 || strcmp(out->kind, "gpu") == 0)
+		close_books(ledger, out, sums);
+	return warn_of_sensor(ledger, out, profile);
+}
+
+static bool name_row(const struct summary_input *input, size_t id, struct profile_row *row)
+{
+	const struct catalog *catalog = input->catalog;
+
+	if (input->by == BY_KERNEL) {
+		row->key = copy(catalog->kernels.items[id].name);
+		row->name = copy(catalog->kernels.items[id].name);
+	} else if (input->by == BY_PROCESS) {
+		const struct process *process = &catalog->processes.items[id];
+
+		row->key = numbered_key(catalog, process->host, process->pid);
+		row->name = copy(process->command);
+	} else {
+		const struct gpu *gpu = &catalog->gpus.items[id];
+
+		row->key = numbered_key(catalog, gpu->host, gpu->number);
+		row->name = copy(gpu->model);
+	}
+	return row->key && row->name;
+}
+
+static enum basis basis_of(const struct sum *sum, double time_s)
+{
+	if (sum->basis_s[BASIS_MEASURED] > time_s / 2)
+		return BASIS_MEASURED;
+	if (sum->basis_s[BASIS_MEASURED] + sum->basis_s[BASIS_FITTED] > time_s / 2)
+		return BASIS_FITTED;
+	return BASIS_SHARED;
+}
+
+static struct profile_row finish_row(const struct sum *sum, const struct usage *usage,
+				     double limit_w)
+{
+	struct profile_row row = sum->row;
+
+	row.calls = usage->calls;
+	/* Time without energy would make the power wrong, so it is kept apart. */
+	row.time_s = sum->measured_s > 0 ? sum->measured_s : usage->time_s;
+	row.unmeasured_s = MAX(usage->time_s - sum->measured_s, 0);
+	row.power_w = row.time_s > 0 ? row.energy_j / row.time_s : 0;
+	row.energy_high_j += limit_w * row.unmeasured_s;
+	row.dynamic_high_j += limit_w * row.unmeasured_s;
+	row.basis = basis_of(sum, sum->measured_s + row.unmeasured_s);
+	if (usage->polled_calls > 0)
+		row.timing = usage->polled_calls == usage->calls ? ROW_POLLED : ROW_MIXED;
+	return row;
+}
+
+static int compare_rows(const void *left, const void *right)
+{
+	const struct profile_row *a = left, *b = right;
+
+	if (a->energy_j != b->energy_j)
+		return a->energy_j > b->energy_j ? -1 : 1;
+	return strcmp(a->key, b->key);
+}
+
+static bool add_rows(const struct summary_input *input, const struct sum *sums,
+		     struct profile *profile)
+{
+	double limit_w = 0;
+
+	for (size_t i = 0; i < input->catalog->sensors.count; i++)
+		limit_w = MAX(limit_w, ledger_limit_w(input->ledgers[i]));
+	for (size_t i = ROW_OTHERS + 1; i < input->row_count; i++) {
+		if (input->rows[i].calls == 0)
+			continue;
+		if (!array_push(&profile->rows,
+				finish_row(&sums[i], &input->rows[i],
+					   sums[i].measured_s > 0 ? limit_w : UNKNOWN_LIMIT_W)) ||
+		    !name_row(input, i - 1, &profile->rows.items[profile->rows.count - 1]))
+			return false;
+	}
+	if (profile->rows.count > 0)
+		qsort(profile->rows.items, profile->rows.count, sizeof(*profile->rows.items),
+		      compare_rows);
+	return true;
+}
+
+static bool warn_of_unmeasured(const struct summary_input *input, struct profile *profile)
+{
+	const struct catalog *catalog = input->catalog;
+	double time_s = 0, unmeasured_s = 0;
+
+	array_for_each(row, &profile->rows)
+		unmeasured_s += row->unmeasured_s;
+	for (size_t i = 0; i < catalog->gpus.count; i++) {
+		const struct gpu *gpu = &catalog->gpus.items[i];
+		char *key;
+		bool ok;
+
+		time_s += input->gpus[i].time_s;
+		if (input->gpus[i].calls == 0 || gpu->sensor != NO_SENSOR)
+			continue;
+		unmeasured_s -= input->gpus[i].time_s;
+		key = numbered_key(catalog, gpu->host, gpu->number);
+		ok = key &&
+		     profile_warn(profile, "no_sensor",
+				  "GPU %s has no energy sensor, so the energy of its %" PRIu64
+				  " launches is unknown, not zero",
+				  key, input->gpus[i].calls);
+		free(key);
+		if (!ok)
+			return false;
+	}
+	if (unmeasured_s <= UNMEASURED_NOTICE * time_s)
+		return true;
+	return profile_warn(
+		profile, "unmeasured_time",
+		"%.1f %% of the kernels' time (%.3g s) lies outside the energy samples; those calls are counted, but not their energy",
+		100 * unmeasured_s / time_s, unmeasured_s);
+}
+
+bool summary_write(const struct summary_input *input, struct profile *profile)
+{
+	struct sum *sums = calloc(input->row_count + 1, sizeof(*sums));
+	bool ok = sums;
+
+	for (size_t i = 0; ok && i < input->catalog->sensors.count; i++)
+		ok = add_sensor(input->ledgers[i], sums, profile);
+	ok = ok && add_rows(input, sums, profile) && warn_of_unmeasured(input, profile);
+	free(sums);
+	return ok;
+}

@@ -1,0 +1,32 @@
+/* Places readings on the host's clock. The time from one reading to the next is a window. */
+#ifndef ANALYSIS_WINDOWS_H
+#define ANALYSIS_WINDOWS_H
+
+#include "analysis/counter.h"
+#include "base/clock.h"
+
+struct window {
+	int64_t start_ns, end_ns;
+	double energy_j;
+	bool usable; /* both its energy and its kernels are known */
+	bool exact;  /* its ends come from the firmware's clock */
+};
+
+static inline double seconds(int64_t ns)
+{
+	return (double)ns * (1.0 / NS_PER_S);
+}
+
+static inline double window_s(const struct window *window)
+{
+	return seconds(window->end_ns - window->start_ns);
+}
+
+/*
+ * Fills `count - 1` windows, each beginning where the last one ends and none of negative length.
+ * The first begins at `origin_ns` unless that is INT64_MIN. False when memory runs out.
+ */
+bool windows_place(const struct reading *readings, size_t count, int64_t origin_ns,
+		   struct window *windows);
+
+#endif
