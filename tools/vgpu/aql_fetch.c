@@ -1,0 +1,237 @@
+/* Reads packets from a ring, and turns them into the model's jobs. */
+#include <hsa/amd_hsa_signal.h>
+
+#include "aql.h"
+#include "memory.h"
+
+#define FETCH_PACKETS 512
+/*
+ * A doorbell's value may be below packets that are ready: threads ring out of order, and some
+ * runtimes ring once with a batch's first index. So once it has been quiet for this long, the
+ * engine goes on to the write index that it saw with it.
+ */
+#define QUIET_NS NS_PER_MS
+
+#define ARGUMENT_MARK 0x5647
+#define UNTAGGED_NS 3000
+#define UNTAGGED_W 50
+#define BARRIER_NS 1000
+
+static uint64_t value_address(hsa_signal_t signal)
+{
+	return signal.handle + offsetof(amd_signal_t, value);
+}
+
+static int64_t read_signal(struct process *process, hsa_signal_t signal)
+{
+	int64_t value;
+
+	memory_read(process, value_address(signal), &value, sizeof(value));
+	return value;
+}
+
+static bool is_vendor(const union packet *packet, int format)
+{
+	return packet->type == HSA_PACKET_TYPE_VENDOR_SPECIFIC && packet->vendor_format == format;
+}
+
+/* Points to the signals that a packet waits for, some of which may be null, and counts them. */
+static size_t dependencies(const union packet *packet, const hsa_signal_t **signals)
+{
+	if (packet->type == HSA_PACKET_TYPE_BARRIER_AND ||
+	    packet->type == HSA_PACKET_TYPE_BARRIER_OR) {
+		*signals = packet->barrier.dep_signal;
+		return ARRAY_SIZE(packet->barrier.dep_signal);
+	}
+	if (is_vendor(packet, HSA_AMD_PACKET_TYPE_BARRIER_VALUE)) {
+		*signals = &packet->barrier_value.signal;
+		return 1;
+	}
+	*signals = &packet->extended.dep_signal;
+	return is_vendor(packet, PACKET_FORMAT_EXTENDED_DISPATCH);
+}
+
+static bool has_dependency(const union packet *packet)
+{
+	const hsa_signal_t *signals;
+	size_t count = dependencies(packet, &signals);
+
+	for (size_t i = 0; i < count; i++)
+		if (signals[i].handle)
+			return true;
+	return false;
+}
+
+static bool is_met(const union packet *packet, int64_t value)
+{
+	const hsa_amd_barrier_value_packet_t *barrier = &packet->barrier_value;
+
+	if (!is_vendor(packet, HSA_AMD_PACKET_TYPE_BARRIER_VALUE))
+		return value == 0;
+	value &= barrier->mask;
+	switch (barrier->cond) {
+	case HSA_SIGNAL_CONDITION_EQ:
+		return value == barrier->value;
+	case HSA_SIGNAL_CONDITION_NE:
+		return value != barrier->value;
+	case HSA_SIGNAL_CONDITION_LT:
+		return value < barrier->value;
+	default:
+		return value >= barrier->value;
+	}
+}
+
+static bool may_start(struct process *process, const union packet *packet)
+{
+	bool one_is_enough = packet->type == HSA_PACKET_TYPE_BARRIER_OR;
+	const hsa_signal_t *signals;
+	size_t count = dependencies(packet, &signals);
+
+	for (size_t i = 0; i < count; i++)
+		if (signals[i].handle &&
+		    is_met(packet, read_signal(process, signals[i])) == one_is_enough)
+			return one_is_enough;
+	return !one_is_enough;
+}
+
+static bool try_gate(struct queue *queue)
+{
+	struct pipeline *pipeline = &queue->aql.pipeline;
+	struct vgpu *vgpu = queue->process->vgpu;
+	const struct job *job = NULL;
+
+	vgpu_lock(vgpu);
+	if (pipeline_is_at_gate(pipeline))
+		job = pipeline_job(pipeline, pipeline->finished);
+	vgpu_unlock(vgpu);
+	if (!job || !may_start(queue->process, &job->packet))
+		return false;
+	vgpu_lock(vgpu);
+	model_open_gate(vgpu->model, pipeline);
+	vgpu_unlock(vgpu);
+	return true;
+}
+
+/* Any packet that is not known, such as a cache flush in PM4, acts as an empty barrier. */
+static struct job decode_packet(const union packet *packet)
+{
+	struct job job = {
+		.packet = *packet,
+		.is_gated = has_dependency(packet),
+		.duration_ns = BARRIER_NS,
+	};
+
+	if (packet->type == HSA_PACKET_TYPE_KERNEL_DISPATCH) {
+		job.is_kernel = true;
+		job.grid_x = packet->dispatch.grid_size_x;
+	} else if (is_vendor(packet, PACKET_FORMAT_EXTENDED_DISPATCH)) {
+		job.is_kernel = true;
+		job.grid_x = (uint64_t)packet->extended.cluster_count_x *
+			     packet->extended.cluster_size[0] * packet->extended.workgroup_size[0];
+	}
+	return job;
+}
+
+/* A kernel's first argument can be ARGUMENT_MARK << 48 | tag << 42 | watts << 32 | ns. */
+static void decode_argument(struct job *job, uint64_t argument)
+{
+	bool is_marked = argument >> 48 == ARGUMENT_MARK;
+
+	job->tag = is_marked ? argument >> 42 & 0x3f : AQL_UNTAGGED;
+	job->watts = is_marked ? argument >> 32 & 0x3ff : UNTAGGED_W;
+	job->duration_ns = is_marked ? (uint32_t)argument : UNTAGGED_NS;
+}
+
+static void fill_jobs(struct queue *queue, const union packet *packets, uint32_t count)
+{
+	const struct pipeline *pipeline = &queue->aql.pipeline;
+	struct transfer reads[FETCH_PACKETS];
+	uint64_t arguments[FETCH_PACKETS];
+	size_t read_count = 0;
+
+	for (uint32_t i = 0; i < count; i++) {
+		struct job *job = pipeline_job(pipeline, pipeline->submitted + i);
+		uint64_t address = (uintptr_t)packets[i].dispatch.kernarg_address;
+
+		*job = decode_packet(&packets[i]);
+		arguments[i] = 0;
+		if (job->is_kernel && address)
+			reads[read_count++] =
+				(struct transfer){ address, &arguments[i], sizeof(arguments[i]) };
+	}
+	memory_read_batch(queue->process, reads, read_count);
+	for (uint32_t i = 0; i < count; i++) {
+		struct job *job = pipeline_job(pipeline, pipeline->submitted + i);
+
+		if (job->is_kernel)
+			decode_argument(job, arguments[i]);
+	}
+}
+
+/* Copies up to `count` packets, as far as their headers are valid, and returns how many. */
+static uint32_t read_valid_packets(struct queue *queue, union packet *packets, uint32_t count)
+{
+	uint64_t address = queue_slot_address(queue, queue->aql.pipeline.submitted);
+	uint32_t valid = 0;
+
+	if (memory_read(queue->process, address, packets, count * sizeof(*packets)))
+		return 0;
+	while (valid < count && packets[valid].type != HSA_PACKET_TYPE_INVALID)
+		valid++;
+	/* That copy may have taken a packet's body before it took the header. */
+	if (!valid || memory_read(queue->process, address, packets, valid * sizeof(*packets)))
+		return 0;
+	return valid;
+}
+
+/* The index below which the producer wants packets to run. */
+static uint64_t announced_index(struct queue *queue)
+{
+	uint64_t doorbell = queue_read_doorbell(queue), now_ns = clock_now_ns();
+	struct aql_state *aql = &queue->aql;
+
+	if (doorbell != queue->doorbell) {
+		queue->doorbell = doorbell;
+		aql->rung = MAX(aql->rung, doorbell + 1);
+		aql->rung_ns = now_ns;
+		memory_read(queue->process, queue->write_index_address, &aql->reserved,
+			    sizeof(aql->reserved));
+	} else if (now_ns - aql->rung_ns >= QUIET_NS) {
+		aql->rung = MAX(aql->rung, aql->reserved);
+	}
+	return aql->rung;
+}
+
+/* Takes the next run of packets below `limit` that does not wrap. Returns whether it found any. */
+static bool fetch_run(struct queue *queue, uint64_t limit)
+{
+	struct pipeline *pipeline = &queue->aql.pipeline;
+	struct vgpu *vgpu = queue->process->vgpu;
+	uint32_t count = pipeline->size - pipeline->submitted % pipeline->size;
+	union packet packets[FETCH_PACKETS];
+
+	if (limit <= pipeline->submitted)
+		return false;
+	count = MIN(count, MIN(limit - pipeline->submitted, FETCH_PACKETS));
+	count = read_valid_packets(queue, packets, count);
+	if (!count)
+		return false;
+	fill_jobs(queue, packets, count);
+	vgpu_lock(vgpu);
+	model_submit(vgpu->model, pipeline, count);
+	vgpu_unlock(vgpu);
+	return true;
+}
+
+bool aql_fetch(struct queue *queue)
+{
+	const struct aql_state *aql = &queue->aql;
+	uint64_t limit = announced_index(queue);
+	bool fetched = false;
+
+	/* Beyond this, a slot or its job still belongs to the last lap. */
+	limit = MIN(limit, MIN(aql->invalidated, aql->signalled) + aql->pipeline.size);
+	while (fetch_run(queue, limit))
+		fetched = true;
+	return try_gate(queue) || fetched;
+}

@@ -1,0 +1,57 @@
+/* What the simulated hardware is. sysfs, KFD and DRM must all tell the same story. */
+#ifndef VGPU_DEVICE_H
+#define VGPU_DEVICE_H
+
+#include "vgpu.h"
+
+#define DEVICE_VENDOR_ID 0x1002
+#define DEVICE_COMPUTE_UNITS 104
+#define DEVICE_SHADER_ENGINES 8
+#define DEVICE_GFX_CLOCK_MHZ 1700
+#define DEVICE_MEMORY_CLOCK_MHZ 1600
+#define DEVICE_VRAM_BYTES (UINT64_C(64) << 30)
+#define DEVICE_TICK_NS 40
+#define DEVICE_FIRST_RENDER_MINOR 128
+#define DEVICE_FIRST_BUS 0xc1
+#define DEVICE_ADDRESS_LIMIT (UINT64_C(1) << 47)
+
+/* The PCI device id: an MI250X or an MI210. */
+static inline int device_pci_id(const struct options *options)
+{
+	return options->paired ? 0x7408 : 0x740f;
+}
+
+/* A package is the GPUs that share a sensor. */
+static inline int device_gpus_per_package(const struct options *options)
+{
+	return options->paired ? 2 : 1;
+}
+
+/* KFD's gpu_id is a 16-bit hash. These use its top bit, and do not rise with the GPU's number. */
+static inline uint32_t device_kfd_id(int gpu)
+{
+	return 0xd647 - 0x1111 * gpu;
+}
+
+/* The GPU that has this gpu_id, or -1. */
+static inline int device_find(const struct options *options, uint32_t kfd_id)
+{
+	for (int gpu = 0; gpu < options->gpus; gpu++)
+		if (device_kfd_id(gpu) == kfd_id)
+			return gpu;
+	return -1;
+}
+
+/* The GPU's own clock at a host time. */
+static inline uint64_t device_clock_ns(const struct options *options, uint64_t host_ns)
+{
+	return host_ns + (uint64_t)(options->clock_offset_s * 1e9) +
+	       (int64_t)(host_ns * options->clock_drift_ppm * 1e-6);
+}
+
+static inline uint64_t device_ticks(const struct options *options, uint64_t host_ns)
+{
+	return device_clock_ns(options, host_ns) / DEVICE_TICK_NS;
+}
+
+#endif

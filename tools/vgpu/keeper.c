@@ -1,0 +1,170 @@
+/* Puts the virtual GPU together, and sees the command through its life. */
+#include "keeper.h"
+
+#include <errno.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "children.h"
+#include "driver.h"
+#include "engine.h"
+#include "memory.h"
+#include "model.h"
+#include "mounts.h"
+#include "sdma.h"
+#include "server.h"
+#include "sysfs.h"
+#include "truth.h"
+
+#define STATUS_FAILED W_EXITCODE(EXIT_VGPU_FAILED, 0)
+
+struct keeper {
+	struct server *server;
+	pid_t command;
+	int status;
+	bool ending; /* the status is settled, and whatever still runs is being killed */
+};
+
+static int start_hardware(struct vgpu *vgpu, struct truth *truth)
+{
+	if (sysfs_create(vgpu->options) || mounts_create_dev(vgpu->options))
+		return -1;
+	if (memory_create(vgpu) || model_create(vgpu, truth))
+		return -1;
+	if (driver_start(vgpu) || engine_start(vgpu) || sdma_start(vgpu))
+		return -1;
+	/* From here on, what this thread opens is its alone: rule 3 in vgpu.h. */
+	if (unshare(CLONE_FILES))
+		return log_errno("cannot unshare the descriptor table");
+	return 0;
+}
+
+/* In the child. It binds the FUSE files, because that needs the server to be answering. */
+static int exec_command(const struct options *options, int fuse_fd, const sigset_t *mask)
+{
+	close(fuse_fd);
+	if (mounts_bind_nodes(options))
+		return EXIT_VGPU_FAILED;
+	sigprocmask(SIG_SETMASK, mask, NULL);
+	execvp(options->command[0], options->command);
+	return log_errno("cannot run %s", options->command[0]) == -ENOENT ? EXIT_NOT_FOUND
+									  : EXIT_CANNOT_RUN;
+}
+
+static void begin_ending(struct keeper *keeper, int status)
+{
+	if (!keeper->ending)
+		keeper->status = status;
+	keeper->ending = true;
+	server_stop_delaying(keeper->server);
+}
+
+/* Returns whether any child is left. */
+static bool reap(struct keeper *keeper, int child_fd)
+{
+	struct signalfd_siginfo info;
+	int status;
+	pid_t pid;
+
+	if (read(child_fd, &info, sizeof(info)) < 0)
+		return true;
+	while ((pid = waitpid(-1, &status, WNOHANG)) > 0)
+		if (pid == keeper->command)
+			begin_ending(keeper, status);
+	return pid == 0;
+}
+
+static void obey_front(struct keeper *keeper, struct pollfd *front)
+{
+	int number;
+
+	if (recv(front->fd, &number, sizeof(number), 0) != sizeof(number)) {
+		front->fd = -1;
+		begin_ending(keeper, STATUS_FAILED);
+	} else if (!keeper->ending) {
+		kill(keeper->command, number);
+	}
+}
+
+/* The server keeps answering to the last: a process cannot finish dying without it. */
+static void supervise(struct keeper *keeper, double timeout_s, int front_fd, int child_fd)
+{
+	struct pollfd fds[] = { { front_fd, POLLIN, 0 }, { child_fd, POLLIN, 0 } };
+	uint64_t deadline_ns = NEVER_NS;
+
+	if (timeout_s > 0)
+		deadline_ns = clock_now_ns() + (uint64_t)(timeout_s * 1e9);
+	for (;;) {
+		server_serve(keeper->server, fds, ARRAY_SIZE(fds),
+			     keeper->ending ? NEVER_NS : deadline_ns);
+		if (fds[0].revents)
+			obey_front(keeper, &fds[0]);
+		if (fds[1].revents && !reap(keeper, child_fd))
+			return;
+		if (!keeper->ending && clock_now_ns() >= deadline_ns) {
+			log_warning("the command timed out after %g s", timeout_s);
+			begin_ending(keeper, W_EXITCODE(EXIT_TIMED_OUT, 0));
+		}
+		if (keeper->ending)
+			children_kill();
+	}
+}
+
+static int run_command(struct vgpu *vgpu, int front_fd, const sigset_t *mask)
+{
+	struct keeper keeper = { .status = STATUS_FAILED };
+	int child_fd, fuse_fd;
+	sigset_t child_signal;
+
+	sigemptyset(&child_signal);
+	sigaddset(&child_signal, SIGCHLD);
+	child_fd = signalfd(-1, &child_signal, SFD_CLOEXEC);
+	if (child_fd < 0) {
+		log_errno("cannot watch for the command's exit");
+		return STATUS_FAILED;
+	}
+	fuse_fd = mounts_create_fuse();
+	keeper.server = fuse_fd < 0 ? NULL : server_create(vgpu, fuse_fd);
+	if (!keeper.server)
+		return STATUS_FAILED;
+
+	keeper.command = fork();
+	if (keeper.command == 0)
+		_exit(exec_command(vgpu->options, fuse_fd, mask));
+	if (keeper.command < 0) {
+		log_errno("cannot fork");
+	} else {
+		/* The command stays in the front's process group. We must outlive its killing. */
+		setpgid(0, 0);
+		thread_set_up("vgpu-server", PRIORITY_DRIVER);
+		supervise(&keeper, vgpu->options->timeout_s, front_fd, child_fd);
+	}
+	server_destroy(keeper.server);
+	return keeper.status;
+}
+
+int keeper_run(struct vgpu *vgpu, int front_fd, const sigset_t *mask)
+{
+	struct truth *truth = NULL;
+	sigset_t all;
+	int status;
+
+	sigfillset(&all);
+	sigprocmask(SIG_BLOCK, &all, NULL);
+	prctl(PR_SET_CHILD_SUBREAPER, 1);
+
+	if (vgpu->options->truth_path) {
+		truth = truth_open(vgpu, vgpu->options->truth_path);
+		if (!truth)
+			return STATUS_FAILED;
+	}
+	status = start_hardware(vgpu, truth) ? STATUS_FAILED : run_command(vgpu, front_fd, mask);
+	if (truth && truth_finish(truth))
+		return STATUS_FAILED;
+	return status;
+}

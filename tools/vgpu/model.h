@@ -1,0 +1,69 @@
+/* What truly happens: when each packet runs, and the power that it draws. */
+#ifndef VGPU_MODEL_H
+#define VGPU_MODEL_H
+
+#include "packet.h"
+#include "sensor.h"
+
+struct job {
+	union packet packet;
+	bool is_kernel;
+	bool is_gated; /* it waits for signals, and so for model_open_gate() */
+	uint8_t tag;
+	uint16_t watts;
+	uint32_t duration_ns;
+	uint64_t grid_x;
+	uint64_t start_ns;
+	uint64_t end_ns;
+};
+
+/* One AQL queue's jobs, which run one after another. The counters are packet indices. */
+struct pipeline {
+	struct pipeline *next;
+	pid_t pid;
+	int gpu;
+	uint32_t queue_id;
+	struct job *jobs; /* a ring as long as the queue's */
+	uint32_t size;
+	uint64_t submitted;
+	uint64_t started;
+	uint64_t finished;
+	double dynamic_j; /* of the running job, so far */
+	double baseline_j;
+};
+
+static inline struct job *pipeline_job(const struct pipeline *pipeline, uint64_t index)
+{
+	return &pipeline->jobs[index & (pipeline->size - 1)];
+}
+
+static inline bool pipeline_is_running(const struct pipeline *pipeline)
+{
+	return pipeline->started > pipeline->finished;
+}
+
+static inline bool pipeline_is_at_gate(const struct pipeline *pipeline)
+{
+	return !pipeline_is_running(pipeline) && pipeline->submitted > pipeline->finished;
+}
+
+struct truth;
+
+/* `truth` may be NULL. */
+int model_create(struct vgpu *vgpu, struct truth *truth);
+
+/* All the rest are locked, and take effect at the time of the call. */
+void model_advance(struct model *model);
+void model_add(struct model *model, struct pipeline *pipeline);
+
+/* Cuts short the running job, and drops those behind it. */
+void model_remove(struct model *model, struct pipeline *pipeline);
+
+/* Hands over the next `count` jobs, which the caller has filled in. */
+void model_submit(struct model *model, struct pipeline *pipeline, uint32_t count);
+void model_open_gate(struct model *model, struct pipeline *pipeline);
+
+const struct sensor *model_sensor(const struct model *model, int gpu);
+bool model_is_busy(const struct model *model, int gpu);
+
+#endif

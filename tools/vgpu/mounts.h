@@ -1,0 +1,24 @@
+/* The private mount namespace. Each function reports its own errors. */
+#ifndef VGPU_MOUNTS_H
+#define VGPU_MOUNTS_H
+
+#include "vgpu.h"
+
+int mounts_enter_namespace(void);
+
+/*
+ * Covers a directory with a tmpfs that shows the same entries, so that more can be added.
+ * Entries named in `hidden`, which ends with NULL, are left out.
+ */
+int mounts_shadow(const char *path, const char *const *hidden);
+
+/* Makes /dev, with empty files where the FUSE files will go. */
+int mounts_create_dev(const struct options *options);
+
+/* Mounts the FUSE file system in a temporary place, and returns its /dev/fuse descriptor. */
+int mounts_create_fuse(void);
+
+/* Binds the FUSE files where they belong. Another process must be serving them. */
+int mounts_bind_nodes(const struct options *options);
+
+#endif

@@ -1,0 +1,15 @@
+/* The inode numbers of the FUSE files. A file's name is its number. */
+#ifndef VGPU_NODES_H
+#define VGPU_NODES_H
+
+#include "options.h"
+
+enum {
+	NODE_ROOT = 1,
+	NODE_KFD,
+	NODE_RENDER,                           /* one for each GPU */
+	NODE_METRICS = NODE_RENDER + MAX_GPUS, /* one for each GPU */
+	NODE_END = NODE_METRICS + MAX_GPUS,
+};
+
+#endif

@@ -1,0 +1,45 @@
+/* The 64-byte AQL packets that the engine knows. */
+#ifndef VGPU_PACKET_H
+#define VGPU_PACKET_H
+
+#include <hsa/hsa.h>
+#include <hsa/hsa_ext_amd.h>
+
+/* A vendor packet of a format that is newer than the headers we build with. */
+#define PACKET_FORMAT_EXTENDED_DISPATCH 3
+
+struct extended_dispatch {
+	uint16_t header;
+	uint8_t format;
+	uint8_t setup;
+	uint16_t workgroup_size[3];
+	uint16_t reserved;
+	uint32_t cluster_count_x;
+	uint16_t cluster_count_y;
+	uint16_t cluster_count_z;
+	uint8_t cluster_size[3];
+	uint8_t hint;
+	uint32_t private_segment_size;
+	uint32_t group_segment_size;
+	uint64_t kernel_object;
+	uint64_t kernarg_address;
+	hsa_signal_t dep_signal;
+	hsa_signal_t completion_signal;
+};
+
+/* The completion signal is in the same place in all, as are the kernel and its arguments. */
+union packet {
+	struct {
+		uint8_t type;
+		uint8_t flags;
+		uint8_t vendor_format;
+	};
+	hsa_kernel_dispatch_packet_t dispatch;
+	hsa_barrier_and_packet_t barrier; /* barrier-OR has the same layout */
+	hsa_amd_barrier_value_packet_t barrier_value;
+	struct extended_dispatch extended;
+};
+
+_Static_assert(sizeof(union packet) == 64, "an AQL packet is 64 bytes");
+
+#endif

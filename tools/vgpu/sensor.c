@@ -1,0 +1,60 @@
+#include "sensor.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+void sensor_init(struct sensor *sensor, const struct options *options, int number, uint64_t now_ns)
+{
+	uint64_t seed = ((uint64_t)options->seed * MAX_GPUS + number + 1) * 0x9e3779b97f4a7c15;
+
+	*sensor = (struct sensor){
+		.power_w = options->idle_w,
+		.options = options,
+		.lagged_w = options->idle_w,
+		.random = { seed >> 16, seed >> 32, seed >> 48 },
+	};
+	/* Sensors do not step together. */
+	sensor->step_ns =
+		now_ns - (uint64_t)(erand48(sensor->random) * NS_PER_MS * options->step_ms);
+	sensor->now_ns = sensor->step_ns;
+}
+
+/* A standard normal value, by the Box-Muller transform. */
+static double random_normal(struct sensor *sensor)
+{
+	double radius = sqrt(-2 * log(1 - erand48(sensor->random)));
+
+	return radius * cos(2 * M_PI * erand48(sensor->random));
+}
+
+/* The exact integral of a first-order lag's response to a constant power. */
+static void integrate(struct sensor *sensor, uint64_t until_ns, double power_w)
+{
+	double seconds = (until_ns - sensor->now_ns) * 1e-9;
+	double lag_s = sensor->options->lag_ms * 1e-3;
+
+	sensor->pending_j += power_w * seconds;
+	if (lag_s > 0) {
+		double change_w = (sensor->lagged_w - power_w) * expm1(-seconds / lag_s);
+
+		sensor->pending_j -= change_w * lag_s;
+		sensor->lagged_w += change_w;
+	}
+	sensor->now_ns = until_ns;
+}
+
+void sensor_feed(struct sensor *sensor, uint64_t until_ns, double power_w)
+{
+	uint64_t period_ns = sensor->options->step_ms * NS_PER_MS;
+
+	while (sensor->step_ns + period_ns <= until_ns) {
+		double gain = fmax(0, 1 + sensor->options->noise * random_normal(sensor));
+
+		sensor->step_ns += period_ns;
+		integrate(sensor, sensor->step_ns, power_w);
+		sensor->energy_j += gain * sensor->pending_j;
+		sensor->power_w = gain * sensor->pending_j / (period_ns * 1e-9);
+		sensor->pending_j = 0;
+	}
+	integrate(sensor, until_ns, power_w);
+}

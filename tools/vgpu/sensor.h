@@ -1,0 +1,25 @@
+/* An energy counter that follows the true power with a lag, and moves in noisy steps. */
+#ifndef VGPU_SENSOR_H
+#define VGPU_SENSOR_H
+
+#include "vgpu.h"
+
+struct sensor {
+	/* What it shows: the state at its last step. */
+	double energy_j;
+	double power_w;
+	uint64_t step_ns;
+
+	const struct options *options;
+	uint64_t now_ns;
+	double lagged_w;
+	double pending_j;
+	unsigned short random[3];
+};
+
+void sensor_init(struct sensor *sensor, const struct options *options, int number, uint64_t now_ns);
+
+/* The true power was `power_w` from the last call until `until_ns`. */
+void sensor_feed(struct sensor *sensor, uint64_t until_ns, double power_w);
+
+#endif

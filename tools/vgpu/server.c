@@ -1,0 +1,345 @@
+#define FUSE_USE_VERSION 35
+#include "server.h"
+
+#include <errno.h>
+#include <fuse_lowlevel.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "driver.h"
+#include "events.h"
+#include "memory.h"
+#include "metrics.h"
+#include "nodes.h"
+#include "process.h"
+
+#define CACHE_FOREVER_S 1e9
+#define PAGE_BYTES 4096
+
+/* A read of gpu_metrics that is not answered yet. */
+struct delayed_read {
+	struct delayed_read *next;
+	fuse_req_t request;
+	struct metrics *table;
+	int gpu;
+	size_t size;
+	uint64_t due_ns;
+};
+
+struct server {
+	struct vgpu *vgpu;
+	struct fuse_session *session;
+	struct fuse_buf request;
+	struct delayed_read *delayed;
+	bool delays_off;
+};
+
+static struct stat node_status(fuse_ino_t node)
+{
+	struct stat status = { .st_ino = node, .st_nlink = 1 };
+
+	if (node == NODE_ROOT) {
+		status.st_mode = S_IFDIR | 0755;
+	} else if (node >= NODE_METRICS) {
+		status.st_mode = S_IFREG | 0444;
+		status.st_size = PAGE_BYTES;
+	} else {
+		status.st_mode = S_IFREG | 0666;
+		status.st_size = MEMORY_FILE_BYTES;
+	}
+	return status;
+}
+
+static void on_init(void *server, struct fuse_conn_info *connection)
+{
+	(void)server;
+	/* Cached pages are the device's memory, so nothing may drop them behind a client's back. */
+	connection->want &= ~FUSE_CAP_AUTO_INVAL_DATA;
+	connection->want &= ~FUSE_CAP_SPLICE_READ;
+	connection->max_readahead = MIN(connection->max_readahead, MEMORY_READAHEAD_BYTES);
+}
+
+static void on_lookup(fuse_req_t request, fuse_ino_t parent, const char *name)
+{
+	fuse_ino_t node = strtoul(name, NULL, 10);
+	struct fuse_entry_param entry = {
+		.ino = node,
+		.attr = node_status(node),
+		.attr_timeout = CACHE_FOREVER_S,
+		.entry_timeout = CACHE_FOREVER_S,
+	};
+
+	if (parent == NODE_ROOT && node > NODE_ROOT && node < NODE_END)
+		fuse_reply_entry(request, &entry);
+	else
+		fuse_reply_err(request, ENOENT);
+}
+
+static void on_getattr(fuse_req_t request, fuse_ino_t node, struct fuse_file_info *file)
+{
+	struct stat status = node_status(node);
+
+	(void)file;
+	fuse_reply_attr(request, &status, CACHE_FOREVER_S);
+}
+
+/* A file's handle is its struct process for /dev/kfd, and its last table for gpu_metrics. */
+static void drop_handle(struct vgpu *vgpu, fuse_ino_t node, uint64_t handle)
+{
+	if (node >= NODE_METRICS) {
+		free((void *)handle);
+	} else if (handle) {
+		vgpu_lock(vgpu);
+		process_close((struct process *)handle);
+		vgpu_unlock(vgpu);
+	}
+}
+
+static void on_open(fuse_req_t request, fuse_ino_t node, struct fuse_file_info *file)
+{
+	struct server *server = fuse_req_userdata(request);
+	struct process *process = NULL;
+	int error = 0;
+
+	file->noflush = 1;
+	file->keep_cache = 1;
+	if (node >= NODE_METRICS) {
+		file->direct_io = 1;
+		file->fh = (uintptr_t)calloc(1, sizeof(struct metrics));
+		error = file->fh ? 0 : -ENOMEM;
+	} else if (node == NODE_KFD) {
+		error = process_open(server->vgpu, fuse_req_ctx(request)->pid, &process);
+		file->fh = (uintptr_t)process;
+	}
+	if (error)
+		fuse_reply_err(request, -error);
+	else if (fuse_reply_open(request, file))
+		drop_handle(server->vgpu, node, file->fh);
+}
+
+static void on_release(fuse_req_t request, fuse_ino_t node, struct fuse_file_info *file)
+{
+	struct server *server = fuse_req_userdata(request);
+
+	drop_handle(server->vgpu, node, file->fh);
+	fuse_reply_err(request, 0);
+}
+
+static void reply_with_table(fuse_req_t request, const struct metrics *table, size_t size,
+			     size_t offset)
+{
+	offset = MIN(offset, table->size);
+	fuse_reply_buf(request, (const char *)table->bytes + offset,
+		       MIN(size, table->size - offset));
+}
+
+/* As in sysfs, a read at offset 0 makes a new table, and later reads continue in that one. */
+static void read_metrics(fuse_req_t request, int gpu, struct metrics *table, size_t size,
+			 off_t offset)
+{
+	struct server *server = fuse_req_userdata(request);
+	struct delayed_read *read;
+
+	if (offset && table->size) {
+		reply_with_table(request, table, size, offset);
+		return;
+	}
+	if (offset) {
+		metrics_fill(server->vgpu, gpu, table);
+		reply_with_table(request, table, size, offset);
+		return;
+	}
+	read = malloc(sizeof(*read));
+	if (!read) {
+		fuse_reply_err(request, ENOMEM);
+		return;
+	}
+	*read = (struct delayed_read){
+		.next = server->delayed,
+		.request = request,
+		.table = table,
+		.gpu = gpu,
+		.size = size,
+		.due_ns = metrics_due_ns(server->vgpu, gpu),
+	};
+	server->delayed = read;
+}
+
+/* Answers the reads that are due, and returns when the next one is. */
+static uint64_t finish_delayed_reads(struct server *server)
+{
+	struct delayed_read **link = &server->delayed, *read;
+	uint64_t next_ns = NEVER_NS;
+
+	while ((read = *link)) {
+		if (!server->delays_off && read->due_ns > clock_now_ns()) {
+			next_ns = MIN(next_ns, read->due_ns);
+			link = &read->next;
+			continue;
+		}
+		metrics_fill(server->vgpu, read->gpu, read->table);
+		reply_with_table(read->request, read->table, read->size, 0);
+		*link = read->next;
+		free(read);
+	}
+	return next_ns;
+}
+
+static void on_read(fuse_req_t request, fuse_ino_t node, size_t size, off_t offset,
+		    struct fuse_file_info *file)
+{
+	struct server *server = fuse_req_userdata(request);
+	char *pages;
+
+	if (node >= NODE_METRICS) {
+		read_metrics(request, node - NODE_METRICS, (void *)file->fh, size, offset);
+		return;
+	}
+	pages = malloc(size);
+	if (pages && !memory_page_in(server->vgpu, offset, pages, size))
+		fuse_reply_buf(request, pages, size);
+	else
+		fuse_reply_err(request, EIO);
+	free(pages);
+}
+
+static void on_write(fuse_req_t request, fuse_ino_t node, const char *pages, size_t size,
+		     off_t offset, struct fuse_file_info *file)
+{
+	struct server *server = fuse_req_userdata(request);
+
+	(void)file;
+	if (node < NODE_METRICS && !memory_page_out(server->vgpu, offset, pages, size))
+		fuse_reply_write(request, size);
+	else
+		fuse_reply_err(request, EIO);
+}
+
+static void on_interrupt(fuse_req_t request, void *data)
+{
+	struct server *server = fuse_req_userdata(request);
+	struct call *call = data;
+
+	vgpu_lock(server->vgpu);
+	call->interrupted = true;
+	vgpu_unlock(server->vgpu);
+}
+
+static void on_ioctl(fuse_req_t request, fuse_ino_t node, unsigned int command, void *address,
+		     struct fuse_file_info *file, unsigned int flags, const void *input,
+		     size_t input_size, size_t output_size)
+{
+	struct server *server = fuse_req_userdata(request);
+	struct call *call;
+
+	(void)address, (void)flags;
+	if (node == NODE_ROOT || node >= NODE_METRICS) {
+		fuse_reply_err(request, ENOTTY);
+		return;
+	}
+	call = call_create(input, input_size, output_size);
+	if (!call) {
+		fuse_reply_err(request, ENOMEM);
+		return;
+	}
+	call->request = request;
+	call->thread = fuse_req_ctx(request)->pid;
+	call->process = (struct process *)file->fh;
+	call->command = command;
+	fuse_req_interrupt_func(request, on_interrupt, call);
+	driver_submit(server->vgpu, call);
+}
+
+static void reply_to_calls(struct server *server)
+{
+	struct call *call, *next;
+
+	for (call = driver_take_finished(server->vgpu); call; call = next) {
+		next = call->next;
+		fuse_reply_ioctl(call->request, call->result, call->argument, call->output_size);
+		free(call);
+	}
+}
+
+struct server *server_create(struct vgpu *vgpu, int fuse_fd)
+{
+	static const struct fuse_lowlevel_ops operations = {
+		.init = on_init,
+		.lookup = on_lookup,
+		.getattr = on_getattr,
+		.open = on_open,
+		.release = on_release,
+		.read = on_read,
+		.write = on_write,
+		.ioctl = on_ioctl,
+	};
+	struct fuse_args arguments = FUSE_ARGS_INIT(1, (char *[]){ "vgpu" });
+	struct server *server = calloc(1, sizeof(*server));
+	char mounted[32];
+
+	if (!server) {
+		log_errno("cannot create the FUSE server");
+		return NULL;
+	}
+	server->vgpu = vgpu;
+	server->session = fuse_session_new(&arguments, &operations, sizeof(operations), server);
+	fuse_opt_free_args(&arguments);
+	/* libfuse takes this form of mount point to mean a mount that is already made. */
+	snprintf(mounted, sizeof(mounted), "/dev/fd/%d", fuse_fd);
+	if (!server->session || fuse_session_mount(server->session, mounted)) {
+		log_warning("cannot start a FUSE session");
+		server_destroy(server);
+		return NULL;
+	}
+	return server;
+}
+
+void server_destroy(struct server *server)
+{
+	vgpu_lock(server->vgpu);
+	while (server->vgpu->processes)
+		process_stop(server->vgpu->processes);
+	vgpu_unlock(server->vgpu);
+	if (server->session)
+		fuse_session_destroy(server->session);
+	free(server->request.mem);
+	free(server);
+}
+
+void server_stop_delaying(struct server *server)
+{
+	server->delays_off = true;
+}
+
+static void wait_until(struct pollfd *fds, size_t count, uint64_t deadline_ns)
+{
+	uint64_t now_ns = clock_now_ns();
+	struct timespec timeout = clock_timespec(MAX(deadline_ns, now_ns) - now_ns);
+
+	ppoll(fds, count, deadline_ns == NEVER_NS ? NULL : &timeout, NULL);
+}
+
+void server_serve(struct server *server, struct pollfd *watched, size_t count, uint64_t deadline_ns)
+{
+	struct pollfd fds[2 + SERVER_MAX_WATCHED + MAX_PROCESSES] = {
+		{ fuse_session_fd(server->session), POLLIN, 0 },
+		{ driver_wake_fd(server->vgpu), POLLIN, 0 },
+	};
+	struct pollfd *exits = &fds[2 + count];
+	size_t exit_count = process_watch_exits(server->vgpu, exits);
+	uint64_t read_due_ns = finish_delayed_reads(server);
+	uint64_t wait_due_ns = events_expire(server->vgpu);
+
+	for (size_t i = 0; i < count; i++)
+		fds[2 + i] = (struct pollfd){ watched[i].fd, watched[i].events, 0 };
+	wait_until(fds, 2 + count + exit_count, MIN(deadline_ns, MIN(read_due_ns, wait_due_ns)));
+	memcpy(watched, &fds[2], count * sizeof(*watched));
+
+	process_handle_exits(server->vgpu, exits, exit_count);
+	if (fds[1].revents)
+		reply_to_calls(server);
+	if (fds[0].revents && fuse_session_receive_buf(server->session, &server->request) > 0)
+		fuse_session_process_buf(server->session, &server->request);
+}
