@@ -1,0 +1,13 @@
+/* Option values. A wrong one is a usage error that says what is right, and argp exits. */
+#ifndef CLI_OPTIONS_H
+#define CLI_OPTIONS_H
+
+#include <argp.h>
+
+/* The index of `value` among `names`, which end with NULL. */
+int option_choice(struct argp_state *state, const char *option, const char *value,
+		  const char *const *names);
+double option_number(struct argp_state *state, const char *option, const char *value, double low,
+		     double high);
+
+#endif

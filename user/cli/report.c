@@ -1,0 +1,128 @@
+#include <string.h>
+
+#include "base/log.h"
+#include "cli/commands.h"
+#include "cli/reporting.h"
+#include "record/file.h"
+#include "record/merge.h"
+#include "record/reader.h"
+
+struct report_options {
+	struct reporting_options reporting;
+	const char *output; /* NULL for stdout */
+	char **paths;
+	int path_count;
+};
+
+static const struct argp_option option_list[] = {
+	{ "output", 'o', "OUT", 0, "Write to this file instead of standard output", 0 },
+	{ 0 },
+};
+
+static error_t parse_option(int key, char *value, struct argp_state *state)
+{
+	struct report_options *options = state->input;
+
+	switch (key) {
+	case ARGP_KEY_INIT:
+		state->child_inputs[0] = &options->reporting;
+		return 0;
+	case 'o':
+		options->output = strcmp(value, "-") != 0 ? value : NULL;
+		return 0;
+	case ARGP_KEY_ARGS:
+		options->paths = state->argv + state->next;
+		options->path_count = state->argc - state->next;
+		return 0;
+	case ARGP_KEY_NO_ARGS:
+		argp_error(state, "name a recording, made with -o or by import");
+		return 0;
+	default:
+		return ARGP_ERR_UNKNOWN;
+	}
+}
+
+static const struct argp report_argp = {
+	.options = option_list,
+	.parser = parse_option,
+	.args_doc = "FILE...",
+	.doc = "Print the joules of each kernel in recordings. Needs no root and no GPU.\v"
+	       "Recordings of different hosts or different times are added up.\n\n"
+	       "Examples:\n"
+	       "  gpuenergy-trace report run.db\n"
+	       "  gpuenergy-trace report node*.db --by gpu --format csv -o gpus.csv",
+	.children = (const struct argp_child[]){ { .argp = &reporting_argp }, { 0 } },
+};
+
+/* With `merge`, the profile goes there instead. */
+static int analyse_file(const char *path, const struct report_options *options, struct merge *merge,
+			struct profile *profile, struct error *error)
+{
+	struct reader *reader = reader_open(path, error);
+	int failed = reader ? reporting_analyse(reader, &options->reporting, profile, error) : -1;
+
+	if (!failed && merge)
+		failed = merge_add(merge, path, reader_catalog(reader), profile, error);
+	reader_close(reader);
+	return failed;
+}
+
+static int analyse_files(const struct report_options *options, struct profile *profile,
+			 struct error *error)
+{
+	struct merge *merge = merge_new();
+	int failed = merge ? 0 : error_no_memory(error);
+
+	for (int i = 0; !failed && i < options->path_count; i++) {
+		struct reader *reader = reader_open(options->paths[i], error);
+
+		failed = !reader ||
+			 merge_declare(merge, options->paths[i], reader_catalog(reader), error);
+		reader_close(reader);
+	}
+	failed = failed || merge_check(merge, error);
+	for (int i = 0; !failed && i < options->path_count; i++) {
+		struct profile part = { 0 };
+
+		failed = analyse_file(options->paths[i], options, merge, &part, error);
+		profile_free(&part);
+	}
+	if (!failed)
+		merge_finish(merge, profile);
+	merge_free(merge);
+	return failed;
+}
+
+static int print(const struct profile *profile, const struct report_options *options,
+		 struct error *error)
+{
+	FILE *stream = options->output ? fopen(options->output, "we") : stdout;
+	int failed = stream ? reporting_print(profile, &options->reporting, stream, error) : -1;
+
+	if (!stream || (options->output && fclose(stream)))
+		return error_set(error, "cannot write %s: %m", options->output);
+	return failed;
+}
+
+int report_main(int argc, char **argv)
+{
+	struct report_options options = { 0 };
+	struct profile profile = { 0 };
+	struct error error;
+	int failed;
+
+	argv[0] = "gpuenergy-trace report";
+	argp_parse(&report_argp, argc, argv, 0, NULL, &options);
+	if (options.output && file_is_recording(options.output))
+		failed = error_set(&error, "%s is a recording; choose another name for the report",
+				   options.output);
+	else if (options.path_count == 1)
+		failed = analyse_file(options.paths[0], &options, NULL, &profile, &error);
+	else
+		failed = analyse_files(&options, &profile, &error);
+	failed = failed || print(&profile, &options, &error);
+	if (failed)
+		log_error("%s", error.message);
+	profile_free(&profile);
+	return failed ? EXIT_FAILURE : EXIT_SUCCESS;
+}

@@ -1,0 +1,156 @@
+#include "cli/reporting.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "cli/options.h"
+#include "output/format.h"
+#include "record/reader.h"
+
+#define MAX_FORMATS 16
+#define MAX_BASELINE_W 1e5
+#define PROGRESS_EVENTS 4096
+#define PROGRESS_PERIOD_NS (500 * NS_PER_MS)
+
+enum {
+	OPTION_BY = 0x1000,
+	OPTION_FORMAT,
+	OPTION_METHOD,
+	OPTION_BASELINE,
+};
+
+static const struct argp_option option_list[] = {
+	{ "by", OPTION_BY, "WHAT", 0, "One row for each kernel (default), process or gpu", 0 },
+	{ "format", OPTION_FORMAT, "FORMAT", 0, "table (default), csv or json", 0 },
+	{ "method", OPTION_METHOD, "METHOD", 0,
+	  "fit (default) tells short kernels apart; overlap shares each sample by time", 0 },
+	{ "baseline", OPTION_BASELINE, "WATTS", 0,
+	  "Each sensor's power while nothing runs (default: from quiet stretches)", 0 },
+	{ 0 },
+};
+
+static const char *const method_names[] = {
+	[METHOD_FIT] = "fit",
+	[METHOD_OVERLAP] = "overlap",
+	NULL,
+};
+
+static const struct format *choose_format(struct argp_state *state, const char *value)
+{
+	const char *names[MAX_FORMATS + 1] = { NULL };
+	const struct format *format;
+
+	for (int i = 0; i < MAX_FORMATS && formats[i].name; i++)
+		names[i] = formats[i].name;
+	format = &formats[option_choice(state, "--format", value, names)];
+	if (!format->print)
+		argp_failure(state, EXIT_FAILURE, 0,
+			     "this build cannot write %s; install %s and build again", format->name,
+			     format->package);
+	return format;
+}
+
+static error_t parse_option(int key, char *value, struct argp_state *state)
+{
+	struct reporting_options *options = state->input;
+
+	switch (key) {
+	case ARGP_KEY_INIT:
+		options->analysis = (struct analysis_options){ .method = METHOD_FIT,
+							       .by = BY_KERNEL,
+							       .baseline_w = NAN };
+		options->format = &formats[0];
+		return 0;
+	case OPTION_BY:
+		options->analysis.by = option_choice(state, "--by", value, grouping_names);
+		return 0;
+	case OPTION_FORMAT:
+		options->format = choose_format(state, value);
+		return 0;
+	case OPTION_METHOD:
+		options->analysis.method = option_choice(state, "--method", value, method_names);
+		return 0;
+	case OPTION_BASELINE:
+		options->analysis.baseline_w =
+			option_number(state, "--baseline", value, 0, MAX_BASELINE_W);
+		return 0;
+	default:
+		return ARGP_ERR_UNKNOWN;
+	}
+}
+
+const struct argp reporting_argp = { .options = option_list, .parser = parse_option };
+
+struct progress {
+	bool wanted, shown;
+	int64_t due_ns;
+};
+
+static void progress_update(struct progress *progress, double share)
+{
+	if (!progress->wanted || clock_now_ns() < progress->due_ns)
+		return;
+	fprintf(stderr, "\rAnalysing: %3.0f%%", 100 * share);
+	progress->shown = true;
+	progress->due_ns = clock_now_ns() + PROGRESS_PERIOD_NS;
+}
+
+static int feed(struct reader *reader, struct analysis *analysis, struct progress *progress,
+		struct error *error)
+{
+	const struct event *event;
+	int status;
+
+	for (uint64_t count = 1; (status = reader_next(reader, &event, error)) > 0; count++) {
+		if (event->kind == EVENT_LAUNCH ? analysis_add_launch(analysis, &event->launch)
+						: analysis_add_sample(analysis, &event->sample))
+			return error_no_memory(error);
+		if (count % PROGRESS_EVENTS == 0)
+			progress_update(progress, reader_progress(reader));
+	}
+	return status;
+}
+
+int reporting_analyse(struct reader *reader, const struct reporting_options *options,
+		      struct profile *profile, struct error *error)
+{
+	struct analysis *analysis = analysis_new(reader_catalog(reader), &options->analysis);
+	struct progress progress = {
+		.wanted = isatty(STDERR_FILENO),
+		.due_ns = clock_now_ns() + PROGRESS_PERIOD_NS,
+	};
+	int failed = analysis ? feed(reader, analysis, &progress, error) : error_no_memory(error);
+
+	if (!failed && analysis_finish(analysis, profile))
+		failed = error_no_memory(error);
+	if (progress.shown)
+		fputs("\r               \r", stderr);
+	analysis_free(analysis);
+	return failed ? -1 : reader_annotate(reader, profile, error);
+}
+
+static void log_caveats(const struct profile *profile)
+{
+	if (profile->tallies[TALLY_LOST_LAUNCHES] || profile->tallies[TALLY_LOST_SAMPLES])
+		log_error("warning: lost launches: %" PRId64 ", lost samples: %" PRId64,
+			  profile->tallies[TALLY_LOST_LAUNCHES],
+			  profile->tallies[TALLY_LOST_SAMPLES]);
+	for (size_t i = 0; i < profile->warnings.count; i++)
+		log_error("warning (%s): %s", profile->warnings.items[i].code,
+			  profile->warnings.items[i].message);
+}
+
+int reporting_print(const struct profile *profile, const struct reporting_options *options,
+		    FILE *stream, struct error *error)
+{
+	if (options->format->print(profile, stream))
+		return error_no_memory(error);
+	if (fflush(stream) || ferror(stream))
+		return error_set(error, "cannot write the report: %m");
+	if (options->format->rows_only)
+		log_caveats(profile);
+	return 0;
+}

@@ -1,0 +1,43 @@
+#include "output/format.h"
+
+#ifndef HAVE_CSV
+#define csv_print NULL
+#endif
+#ifndef HAVE_JSON
+#define json_print NULL
+#endif
+
+const struct format formats[] = {
+	{ "table", table_print, NULL, false },
+	{ "csv", csv_print, "libcsv-dev", true },
+	{ "json", json_print, "libjansson-dev", false },
+	{ NULL },
+};
+
+const char *const grouping_names[] = {
+	[BY_KERNEL] = "kernel",
+	[BY_PROCESS] = "process",
+	[BY_GPU] = "gpu",
+	NULL,
+};
+
+const char *const row_timing_names[] = {
+	[ROW_HARDWARE] = "hardware",
+	[ROW_POLLED] = "polled",
+	[ROW_MIXED] = "mixed",
+	NULL,
+};
+
+const char *const basis_names[] = {
+	[BASIS_MEASURED] = "measured",
+	[BASIS_FITTED] = "fitted",
+	[BASIS_SHARED] = "shared",
+	NULL,
+};
+
+const char *const baseline_source_names[] = {
+	[BASELINE_QUIET] = "quiet",
+	[BASELINE_GIVEN] = "given",
+	[BASELINE_ASSUMED] = "assumed",
+	NULL,
+};

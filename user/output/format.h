@@ -1,0 +1,33 @@
+/* The output formats. A new one is one file, and one row in format.c. */
+#ifndef OUTPUT_FORMAT_H
+#define OUTPUT_FORMAT_H
+
+#include <stdio.h>
+
+#include "base/profile.h"
+
+struct format {
+	const char *name;
+	/*
+	 * Returns -1 when memory runs out; write errors are left on the stream. NULL if this build
+	 * lacks the library.
+	 */
+	int (*print)(const struct profile *profile, FILE *stream);
+	const char *package; /* that provides the library */
+	bool rows_only;      /* it has no place for warnings and losses */
+};
+
+/* The first is the default. A row with no name ends it. */
+extern const struct format formats[];
+
+int table_print(const struct profile *profile, FILE *stream);
+int csv_print(const struct profile *profile, FILE *stream);
+int json_print(const struct profile *profile, FILE *stream);
+
+/* The words for the profile's enums. Each list ends with NULL. */
+extern const char *const grouping_names[];
+extern const char *const row_timing_names[];
+extern const char *const basis_names[];
+extern const char *const baseline_source_names[];
+
+#endif

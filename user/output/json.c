@@ -1,0 +1,136 @@
+/* Jansson's setters take a NULL object or value as a failure, so errors are gathered with `|`. */
+#include <jansson.h>
+#include <math.h>
+
+#include "output/format.h"
+#include "output/text.h"
+
+#define JSON_SCHEMA 1
+
+static int set_text(json_t *object, const char *key, const char *text)
+{
+	char *utf8 = text_as_utf8(text);
+	int failed = json_object_set_new(object, key, json_string(utf8));
+
+	free(utf8);
+	return failed;
+}
+
+static int set_real(json_t *object, const char *key, double value)
+{
+	return json_object_set_new(object, key, isfinite(value) ? json_real(value) : json_null());
+}
+
+static int set_integer(json_t *object, const char *key, json_int_t value)
+{
+	return json_object_set_new(object, key, json_integer(value));
+}
+
+/* These return the new container, which its parent owns, or NULL. */
+static json_t *set_child(json_t *object, const char *key, json_t *child)
+{
+	return json_object_set_new(object, key, child) ? NULL : child;
+}
+
+static json_t *append_object(json_t *array)
+{
+	json_t *object = json_object();
+
+	return json_array_append_new(array, object) ? NULL : object;
+}
+
+static int fill_sensor(json_t *object, const struct profile_sensor *sensor)
+{
+	int failed = set_text(object, "id", sensor->id);
+	json_t *gpus;
+
+	failed |= set_text(object, "kind", sensor->kind);
+	failed |= set_text(object, "host", sensor->host);
+	gpus = set_child(object, "gpus", json_array());
+	for (size_t i = 0; i < sensor->gpus.count; i++)
+		failed |= json_array_append_new(gpus, json_integer(sensor->gpus.items[i]));
+	failed |= set_text(object, "model", sensor->model);
+	failed |= set_text(object, "source", sensor->source);
+	failed |= set_real(object, "period_ms", sensor->period_ms);
+	failed |= set_real(object, "baseline_w", sensor->baseline_w);
+	failed |=
+		set_text(object, "baseline_source", baseline_source_names[sensor->baseline_source]);
+	failed |= set_real(object, "energy_j", sensor->energy_j);
+	failed |= set_real(object, "kernels_j", sensor->kernels_j);
+	failed |= set_real(object, "others_j", sensor->others_j);
+	failed |= set_real(object, "idle_j", sensor->idle_j);
+	failed |= set_real(object, "unattributed_j", sensor->unattributed_j);
+	return failed | !gpus;
+}
+
+static int fill_row(json_t *object, const struct profile_row *row)
+{
+	int failed = set_text(object, "key", row->key);
+
+	failed |= set_text(object, "name", row->name);
+	failed |= set_integer(object, "calls", (json_int_t)row->calls);
+	failed |= set_real(object, "time_s", row->time_s);
+	failed |= set_real(object, "unmeasured_s", row->unmeasured_s);
+	failed |= set_real(object, "energy_j", row->energy_j);
+	failed |= set_real(object, "energy_low_j", row->energy_low_j);
+	failed |= set_real(object, "energy_high_j", row->energy_high_j);
+	failed |= set_real(object, "dynamic_j", row->dynamic_j);
+	failed |= set_real(object, "dynamic_low_j", row->dynamic_low_j);
+	failed |= set_real(object, "dynamic_high_j", row->dynamic_high_j);
+	failed |= set_real(object, "power_w", row->power_w);
+	failed |= set_text(object, "timing", row_timing_names[row->timing]);
+	failed |= set_text(object, "basis", basis_names[row->basis]);
+	return failed;
+}
+
+static int fill_tallies(json_t *root, const int64_t tallies[TALLY_COUNT])
+{
+	json_t *lost = set_child(root, "lost", json_object());
+	json_t *capture = set_child(root, "capture", json_object());
+	int failed = set_integer(lost, "launches", tallies[TALLY_LOST_LAUNCHES]);
+
+	failed |= set_integer(lost, "samples", tallies[TALLY_LOST_SAMPLES]);
+	for (int i = 0; i < TALLY_COUNT; i++)
+		failed |= set_integer(capture, tally_name(i), tallies[i]);
+	return failed;
+}
+
+static int fill_root(json_t *root, const struct profile *profile)
+{
+	int failed = set_integer(root, "schema", JSON_SCHEMA);
+	json_t *sensors, *rows, *warnings;
+
+	failed |= set_real(root, "duration_s", profile->duration_s);
+	failed |= set_text(root, "by", grouping_names[profile->by]);
+	failed |= set_text(root, "method", profile->method);
+	sensors = set_child(root, "sensors", json_array());
+	for (size_t i = 0; i < profile->sensors.count; i++)
+		failed |= fill_sensor(append_object(sensors), &profile->sensors.items[i]);
+	rows = set_child(root, "rows", json_array());
+	for (size_t i = 0; i < profile->rows.count; i++)
+		failed |= fill_row(append_object(rows), &profile->rows.items[i]);
+	failed |= fill_tallies(root, profile->tallies);
+	warnings = set_child(root, "warnings", json_array());
+	for (size_t i = 0; i < profile->warnings.count; i++) {
+		const struct warning *warning = &profile->warnings.items[i];
+		json_t *object = append_object(warnings);
+
+		failed |= set_text(object, "code", warning->code);
+		failed |= set_text(object, "message", warning->message);
+	}
+	return failed || !sensors || !rows || !warnings;
+}
+
+int json_print(const struct profile *profile, FILE *stream)
+{
+	/* ASCII only, since JSON is also read on terminals. */
+	size_t flags =
+		JSON_INDENT(2) | JSON_PRESERVE_ORDER | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15);
+	json_t *root = json_object();
+	int failed =
+		fill_root(root, profile) || (json_dumpf(root, stream, flags) && !ferror(stream));
+
+	fputc('\n', stream);
+	json_decref(root);
+	return failed ? -1 : 0;
+}

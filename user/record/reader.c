@@ -1,0 +1,375 @@
+#include "record/reader.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "record/events.h"
+#include "record/file.h"
+#include "record/row.h"
+
+#define MAX_TEXT_BYTES (16 << 20)
+/* Far above any real counter's unit, and small enough that sums of joules stay finite. */
+#define MAX_JOULES_PER_COUNT 1e9
+
+struct reader {
+	sqlite3 *db;
+	bool borrowed;
+	char *name;
+	struct catalog catalog;
+	ARRAY(struct recording_row) recording;
+	ARRAY(struct tally_row) tallies;
+	ARRAY(struct warning) warnings;
+	struct events *events;
+	uint64_t events_read;
+	int64_t impossible[2]; /* events left out for their times, by event_kind */
+};
+
+static int name_the_file(const char *name, struct error *error)
+{
+	struct error cause = *error;
+
+	return error_set(error, "cannot read %s: %s", name, cause.message);
+}
+
+/* Appends a whole table to an ARRAY of its row type, given as its three members. */
+static int load_rows(sqlite3 *db, enum table_id id, void *items_pointer, size_t *count,
+		     size_t *capacity, struct error *error)
+{
+	const struct table *table = &schema_tables[id];
+	sqlite3_stmt *select;
+	int failed = 0;
+
+	if (schema_prepare_select(db, table, "ORDER BY rowid", &select))
+		return row_read_failed(db, error);
+	while (!failed && sqlite3_step(select) == SQLITE_ROW) {
+		int64_t rowid = sqlite3_column_int64(select, (int)table->column_count);
+		char *row;
+
+		if (table->numbered && rowid != (int64_t)*count) {
+			failed = error_set(error, "it is corrupt: %s has no row with id %zu",
+					   table->name, *count);
+		} else if (*count == *capacity &&
+			   !array_grow(items_pointer, capacity, *count + 1, table->row_size)) {
+			failed = error_no_memory(error);
+		} else {
+			memcpy(&row, items_pointer, sizeof(row));
+			row = memset(row + *count * table->row_size, 0, table->row_size);
+			failed = row_read(select, table, row, error);
+			*count += !failed;
+		}
+	}
+	return sqlite3_finalize(select) ? row_read_failed(db, error) : failed;
+}
+
+static int load_tables(struct reader *reader, struct error *error)
+{
+	struct catalog *catalog = &reader->catalog;
+
+#define LOAD(id, array)                                                                            \
+	load_rows(reader->db, id, &(array).items, &(array).count, &(array).capacity, error)
+	return LOAD(TABLE_RECORDING, reader->recording) || LOAD(TABLE_HOSTS, catalog->hosts) ||
+	       LOAD(TABLE_SENSORS, catalog->sensors) || LOAD(TABLE_GPUS, catalog->gpus) ||
+	       LOAD(TABLE_PROCESSES, catalog->processes) || LOAD(TABLE_KERNELS, catalog->kernels) ||
+	       LOAD(TABLE_APIS, catalog->apis) || LOAD(TABLE_TALLIES, reader->tallies) ||
+	       LOAD(TABLE_WARNINGS, reader->warnings);
+#undef LOAD
+}
+
+static const char *catalog_fault(const struct catalog *catalog)
+{
+	for (size_t i = 0; i < catalog->hosts.count; i++) {
+		const struct host *host = &catalog->hosts.items[i];
+
+		if (host->wall_offset_ns < TIME_MIN_NS || host->wall_offset_ns >= TIME_MAX_NS)
+			return "a host has an impossible wall_offset_ns";
+	}
+	for (size_t i = 0; i < catalog->sensors.count; i++) {
+		const struct sensor *sensor = &catalog->sensors.items[i];
+
+		if (sensor->host >= catalog->hosts.count)
+			return "a sensor is on a host that is not listed";
+		if (sensor->joules_per_count <= 0 ||
+		    sensor->joules_per_count > MAX_JOULES_PER_COUNT)
+			return "a sensor has an impossible joules_per_count";
+		if (sensor->cap_w < 0)
+			return "a sensor has a negative cap_w";
+	}
+	for (size_t i = 0; i < catalog->gpus.count; i++) {
+		const struct gpu *gpu = &catalog->gpus.items[i];
+
+		if (gpu->host >= catalog->hosts.count)
+			return "a GPU is on a host that is not listed";
+		if (gpu->sensor != NO_SENSOR && gpu->sensor >= catalog->sensors.count)
+			return "a GPU has a sensor that is not listed";
+	}
+	for (size_t i = 0; i < catalog->processes.count; i++) {
+		const struct process *process = &catalog->processes.items[i];
+
+		if (process->host >= catalog->hosts.count)
+			return "a process is on a host that is not listed";
+	}
+	return NULL;
+}
+
+static int check_version(sqlite3 *db, struct error *error)
+{
+	sqlite3_stmt *pragma;
+	int version = 0;
+
+	if (sqlite3_prepare_v2(db, "PRAGMA user_version", -1, &pragma, NULL))
+		return row_read_failed(db, error);
+	if (sqlite3_step(pragma) == SQLITE_ROW)
+		version = sqlite3_column_int(pragma, 0);
+	if (sqlite3_finalize(pragma))
+		return row_read_failed(db, error);
+	if (version > SCHEMA_VERSION)
+		return error_set(error,
+				 "its format is version %d, and this program reads up to %d; "
+				 "use a newer gpuenergy-trace",
+				 version, SCHEMA_VERSION);
+	return version < 1 ? error_set(error, "it is corrupt: it has no format version") : 0;
+}
+
+static int start_events(struct reader *reader, struct error *error)
+{
+	if (!reader->events)
+		reader->events = events_new(reader->db, error);
+	return reader->events ? 0 : -1;
+}
+
+static int load_span(struct reader *reader, struct error *error)
+{
+	struct catalog *catalog = &reader->catalog;
+
+	if (reader->recording.count != 1)
+		return error_set(error, "it is corrupt: the recording table must have one row");
+	catalog->start_ns = reader->recording.items->start_ns;
+	catalog->end_ns = reader->recording.items->end_ns;
+	/* A writer that was cut off may never have stored an end. */
+	if (!reader->recording.items->complete && catalog->end_ns <= catalog->start_ns) {
+		if (start_events(reader, error))
+			return -1;
+		catalog->end_ns = MAX(catalog->start_ns, events_last_sample_ns(reader->events));
+	}
+	if (!span_is_possible(catalog->start_ns, catalog->end_ns))
+		return error_set(
+			error, "it is corrupt: it claims to run from %" PRId64 " to %" PRId64 " ns",
+			catalog->start_ns, catalog->end_ns);
+	return 0;
+}
+
+static int load(struct reader *reader, struct error *error)
+{
+	const char *fault;
+
+	if (check_version(reader->db, error) || load_tables(reader, error))
+		return -1;
+	fault = catalog_fault(&reader->catalog);
+	if (fault)
+		return error_set(error, "it is corrupt: %s", fault);
+	array_for_each(tally, &reader->tallies) {
+		if (tally->value < 0 || tally->value > TIME_MAX_NS)
+			return error_set(error, "it is corrupt: its count of %s is impossible",
+					 tally->name);
+	}
+	return load_span(reader, error);
+}
+
+static struct reader *reader_new(sqlite3 *db, const char *name, struct error *error)
+{
+	struct reader *reader = calloc(1, sizeof(*reader));
+
+	if (reader) {
+		reader->db = db;
+		reader->borrowed = true;
+		reader->name = strdup(name);
+	}
+	if (!reader || !reader->name)
+		error_format(error, "out of memory");
+	else if (!load(reader, error))
+		return reader;
+	reader_close(reader);
+	return NULL;
+}
+
+struct reader *reader_borrow(sqlite3 *db, const char *name, struct error *error)
+{
+	struct reader *reader = reader_new(db, name, error);
+
+	if (!reader)
+		name_the_file(name, error);
+	return reader;
+}
+
+static char *uri_of(const char *path)
+{
+	sqlite3_str *uri = sqlite3_str_new(NULL);
+
+	sqlite3_str_appendall(uri, path[0] == '/' ? "file://" : "file:./");
+	for (const char *c = path; *c; c++)
+		sqlite3_str_appendf(uri, strchr("%?#", *c) ? "%%%02x" : "%c", *c);
+	/* Otherwise SQLite creates the log that an unfinished recording's header speaks of. */
+	if (!file_has_log(path))
+		sqlite3_str_appendall(uri, "?immutable=1");
+	return sqlite3_str_finish(uri);
+}
+
+/* With no locks and the log's index on the heap, reading needs no right to write. */
+static int open_database(const char *path, sqlite3 **db, struct error *error)
+{
+	char *uri = uri_of(path);
+	int status;
+
+	if (!uri)
+		return error_no_memory(error);
+	status = sqlite3_open_v2(
+		uri, db, SQLITE_OPEN_READONLY | SQLITE_OPEN_URI | SQLITE_OPEN_NOMUTEX, "unix-none");
+	sqlite3_free(uri);
+	if (status)
+		return row_read_failed(*db, error);
+	sqlite3_db_config(*db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
+#ifdef SQLITE_DBCONFIG_ENABLE_VIEW
+	/* A view in a table's place could run for ever. */
+	sqlite3_db_config(*db, SQLITE_DBCONFIG_ENABLE_VIEW, 0, NULL);
+#endif
+	sqlite3_limit(*db, SQLITE_LIMIT_LENGTH, MAX_TEXT_BYTES);
+	if (sqlite3_exec(*db,
+			 "PRAGMA locking_mode = EXCLUSIVE; PRAGMA trusted_schema = OFF;"
+			 "PRAGMA cell_size_check = ON; PRAGMA temp_store = FILE",
+			 NULL, NULL, NULL))
+		return row_read_failed(*db, error);
+	return 0;
+}
+
+struct reader *reader_open(const char *path, struct error *error)
+{
+	struct reader *reader = NULL;
+	sqlite3 *db = NULL;
+
+	if (!file_check(path, error) && !open_database(path, &db, error))
+		reader = reader_new(db, path, error);
+	if (!reader) {
+		sqlite3_close(db);
+		name_the_file(path, error);
+		return NULL;
+	}
+	reader->borrowed = false;
+	return reader;
+}
+
+const struct catalog *reader_catalog(const struct reader *reader)
+{
+	return &reader->catalog;
+}
+
+static const char *unlisted_id(const struct catalog *catalog, const struct event *event)
+{
+	if (event->kind == EVENT_SAMPLE)
+		return event->sample.sensor >= catalog->sensors.count ? "sensor" : NULL;
+	if (event->launch.kernel >= catalog->kernels.count)
+		return "kernel";
+	if (event->launch.process >= catalog->processes.count)
+		return "process";
+	if (event->launch.gpu >= catalog->gpus.count)
+		return "GPU";
+	return event->launch.api > catalog->apis.count ? "API" : NULL;
+}
+
+static bool near_span(const struct catalog *catalog, int64_t time_ns)
+{
+	return span_is_possible(MIN(time_ns, catalog->start_ns), MAX(time_ns, catalog->start_ns));
+}
+
+static bool times_are_possible(const struct catalog *catalog, const struct event *event)
+{
+	const struct launch *launch = &event->launch;
+
+	if (event->kind == EVENT_SAMPLE)
+		return near_span(catalog, event->sample.time_ns) && event->sample.device_ns >= 0 &&
+		       event->sample.device_ns <= TIME_MAX_NS;
+	return span_is_possible(launch->start_ns, launch->end_ns) &&
+	       near_span(catalog, launch->start_ns) && span_is_possible(0, launch->error_ns) &&
+	       span_is_possible(launch->submit_ns, launch->submit_ns);
+}
+
+int reader_next(struct reader *reader, const struct event **event, struct error *error)
+{
+	int status;
+
+	if (start_events(reader, error))
+		return name_the_file(reader->name, error);
+	while ((status = events_next(reader->events, event, error)) > 0) {
+		const char *unlisted = unlisted_id(&reader->catalog, *event);
+
+		if (unlisted) {
+			error_format(error, "it is corrupt: the %s of %s %" PRId64 " is not listed",
+				     unlisted, (*event)->kind == EVENT_LAUNCH ? "launch" : "sample",
+				     (*event)->row);
+			break;
+		}
+		reader->events_read++;
+		/* Times come from the traced program's memory, so a bad one costs only its row. */
+		if (times_are_possible(&reader->catalog, *event))
+			return 1;
+		reader->impossible[(*event)->kind]++;
+	}
+	return status ? name_the_file(reader->name, error) : 0;
+}
+
+double reader_progress(const struct reader *reader)
+{
+	if (!reader->events_read)
+		return 0;
+	return (double)reader->events_read / events_length(reader->events);
+}
+
+int reader_annotate(struct reader *reader, struct profile *profile, struct error *error)
+{
+	const int64_t *impossible = reader->impossible;
+	bool stored = true;
+
+	for (int i = 0; i < TALLY_COUNT; i++) {
+		array_for_each(tally, &reader->tallies) {
+			if (!strcmp(tally->name, tally_name(i))) {
+				profile->tallies[i] += tally->value;
+				break;
+			}
+		}
+	}
+	profile->tallies[TALLY_LOST_LAUNCHES] += impossible[EVENT_LAUNCH];
+	profile->tallies[TALLY_LOST_SAMPLES] += impossible[EVENT_SAMPLE];
+	if (!reader->recording.items->complete)
+		stored &= profile_warn(
+			profile, "incomplete_recording",
+			"%s was not finished: the trace was killed or could not write. "
+			"Its last moments, and kernels that were still running, are missing",
+			reader->name);
+	if (impossible[EVENT_LAUNCH] || impossible[EVENT_SAMPLE])
+		stored &= profile_warn(profile, "impossible_times",
+				       "left out for their impossible times: %" PRId64
+				       " of the launches and %" PRId64 " of the samples in %s",
+				       impossible[EVENT_LAUNCH], impossible[EVENT_SAMPLE],
+				       reader->name);
+	array_for_each(warning, &reader->warnings)
+		stored &= profile_warn(profile, warning->code, "%s", warning->message);
+	return stored ? 0 : error_no_memory(error);
+}
+
+void reader_close(struct reader *reader)
+{
+	if (!reader)
+		return;
+	events_free(reader->events);
+	if (!reader->borrowed)
+		sqlite3_close(reader->db);
+	catalog_free(&reader->catalog);
+	array_for_each(tally, &reader->tallies)
+		row_free(&schema_tables[TABLE_TALLIES], tally);
+	array_for_each(warning, &reader->warnings)
+		row_free(&schema_tables[TABLE_WARNINGS], warning);
+	array_free(&reader->recording);
+	array_free(&reader->tallies);
+	array_free(&reader->warnings);
+	free(reader->name);
+	free(reader);
+}

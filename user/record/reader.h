@@ -1,0 +1,49 @@
+/* Reads a recording, which may have come from anyone: every id and time is checked. */
+#ifndef RECORD_READER_H
+#define RECORD_READER_H
+
+#include "base/catalog.h"
+#include "base/error.h"
+#include "base/launch.h"
+#include "base/profile.h"
+#include "base/sample.h"
+
+struct reader;
+struct sqlite3;
+
+enum event_kind {
+	EVENT_LAUNCH,
+	EVENT_SAMPLE,
+};
+
+struct event {
+	enum event_kind kind;
+	int64_t row; /* in its table */
+	union {
+		struct launch launch;
+		struct sample sample;
+	};
+};
+
+/* Writes nothing, not even beside the file. */
+struct reader *reader_open(const char *path, struct error *error);
+/* Reads through a connection that stays its owner's. `name` is for messages. */
+struct reader *reader_borrow(struct sqlite3 *db, const char *name, struct error *error);
+
+/* No string in it is NULL: an unknown one is empty. */
+const struct catalog *reader_catalog(const struct reader *reader);
+
+/*
+ * Launches by start_ns and samples by time_ns, merged. Returns 1 and an event that is valid until
+ * the next call, 0 at the end, or -1 and a cause.
+ */
+int reader_next(struct reader *reader, const struct event **event, struct error *error);
+/* The share of the events that has been read, from 0 to 1. */
+double reader_progress(const struct reader *reader);
+
+/* After the last event: adds the recording's tallies and warnings. Returns 0, or -1 and a cause. */
+int reader_annotate(struct reader *reader, struct profile *profile, struct error *error);
+
+void reader_close(struct reader *reader);
+
+#endif

@@ -1,0 +1,23 @@
+/* Moves one struct to or from one row of its table, as the schema describes it. */
+#ifndef RECORD_ROW_H
+#define RECORD_ROW_H
+
+#include "base/error.h"
+#include "record/schema.h"
+
+/* Binds from parameter `first` on. Strings are not copied. */
+void row_bind(sqlite3_stmt *statement, int first, const struct table *table, const void *row);
+
+/*
+ * Fills a zeroed struct from a statement of schema_prepare_select(), refusing values that the
+ * fields cannot hold. Its strings are allocated, and never NULL. Returns 0, or -1 and a cause.
+ */
+int row_read(sqlite3_stmt *statement, const struct table *table, void *row, struct error *error);
+
+/* Frees the strings that row_read() allocated. */
+void row_free(const struct table *table, void *row);
+
+/* Explains the connection's last failure to read. Returns -1. */
+int row_read_failed(sqlite3 *db, struct error *error);
+
+#endif

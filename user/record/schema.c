@@ -1,0 +1,200 @@
+#include "record/schema.h"
+
+#include "base/catalog.h"
+#include "base/launch.h"
+#include "base/profile.h"
+#include "base/sample.h"
+
+/* clang-format off */
+#define FIELD_TYPE(field) _Generic(field,                                                          \
+	int64_t: FIELD_INT64, uint64_t: FIELD_INT64, uint32_t: FIELD_UINT32,                       \
+	uint16_t: FIELD_UINT16, uint8_t: FIELD_FLAG, bool: FIELD_FLAG, float: FIELD_FLOAT,         \
+	double: FIELD_DOUBLE, char *: FIELD_TEXT)
+#define NAMED(name, row, field, unknown, comment)                                                  \
+	{ name, offsetof(struct row, field), FIELD_TYPE(((struct row *)0)->field),                 \
+	  UNKNOWN_##unknown, comment }
+#define COLUMN(row, field, unknown, comment) NAMED(#field, row, field, unknown, comment)
+#define TABLE(name, row, ...) { #name, name, ARRAY_SIZE(name), sizeof(row), __VA_ARGS__ }
+/* clang-format on */
+
+static const struct column recording[] = {
+	COLUMN(recording_row, start_ns, NEVER, "the traced time, on the clock of all other times"),
+	COLUMN(recording_row, end_ns, NEVER, NULL),
+	COLUMN(recording_row, complete, NEVER, "0 if the writer did not get to finish"),
+};
+
+static const struct column hosts[] = {
+	COLUMN(host, name, ZERO, NULL),
+	COLUMN(host, boot_id, ZERO, NULL),
+	COLUMN(host, wall_offset_ns, ZERO, "added to a time, gives Unix time"),
+};
+
+static const struct column sensors[] = {
+	COLUMN(sensor, label, ZERO, "unique on its host"),
+	COLUMN(sensor, kind, ZERO, "gpu, cpu, node or meter"),
+	COLUMN(sensor, source, ZERO, "how it was read"),
+	COLUMN(sensor, host, NEVER, "hosts.id"),
+	COLUMN(sensor, joules_per_count, NEVER, NULL),
+	COLUMN(sensor, cap_w, ZERO, NULL),
+};
+
+static const struct column gpus[] = {
+	COLUMN(gpu, pci, ZERO, NULL),
+	COLUMN(gpu, model, ZERO, NULL),
+	COLUMN(gpu, host, NEVER, "hosts.id"),
+	COLUMN(gpu, number, NEVER, "what users call it on its host"),
+	COLUMN(gpu, sensor, MAX, "sensors.id; several GPUs may share one"),
+};
+
+static const struct column processes[] = {
+	COLUMN(process, command, ZERO, NULL),
+	COLUMN(process, host, NEVER, "hosts.id"),
+	COLUMN(process, pid, ZERO, NULL),
+	COLUMN(process, uid, MAX, NULL),
+	COLUMN(process, start_ns, ZERO, NULL),
+	COLUMN(process, in_scope, NEVER, "0 for a neighbour on the same sensor"),
+};
+
+static const struct column kernels[] = {
+	COLUMN(kernel, name, ZERO, "demangled"),
+	COLUMN(kernel, symbol, ZERO, "as in the code object"),
+};
+
+static const struct column apis[] = {
+	{ "name", 0, FIELD_TEXT, UNKNOWN_ZERO, NULL },
+};
+
+static const struct column launches[] = {
+	COLUMN(launch, start_ns, NEVER, NULL),
+	COLUMN(launch, end_ns, NEVER, NULL),
+	COLUMN(launch, kernel, NEVER, "kernels.id"),
+	COLUMN(launch, process, NEVER, "processes.id"),
+	COLUMN(launch, gpu, NEVER, "gpus.id"),
+	COLUMN(launch, queue, NEVER, "numbered within its process"),
+	COLUMN(launch, packet, NEVER, "its index in the queue"),
+	COLUMN(launch, timing, NEVER, "0 hardware, 1 polled"),
+	COLUMN(launch, error_ns, NEVER, "start and end may each be off by this much"),
+	COLUMN(launch, submit_ns, ZERO, "approximate where thread is NULL"),
+	COLUMN(launch, thread, ZERO, NULL),
+	COLUMN(launch, api, ZERO_ELSE_ID, "apis.id"),
+	NAMED("grid_x", launch, grid[0], ZERO, "in work-items"),
+	NAMED("grid_y", launch, grid[1], ZERO, NULL),
+	NAMED("grid_z", launch, grid[2], ZERO, NULL),
+	NAMED("workgroup_x", launch, workgroup[0], ZERO, NULL),
+	NAMED("workgroup_y", launch, workgroup[1], ZERO, NULL),
+	NAMED("workgroup_z", launch, workgroup[2], ZERO, NULL),
+};
+
+static const struct column samples[] = {
+	COLUMN(sample, time_ns, NEVER, "when the host had the reading"),
+	COLUMN(sample, sensor, NEVER, "sensors.id"),
+	COLUMN(sample, count, NEVER, "cumulative, in the sensor's joules_per_count"),
+	COLUMN(sample, device_ns, ZERO, "when the counter moved, on the firmware's clock"),
+	COLUMN(sample, power_w, NAN, NULL),
+	COLUMN(sample, temperature_c, NAN, NULL),
+	COLUMN(sample, clock_mhz, NAN, NULL),
+	COLUMN(sample, busy_percent, NAN, NULL),
+};
+
+static const struct column tallies[] = {
+	COLUMN(tally_row, name, ZERO, NULL),
+	COLUMN(tally_row, value, NEVER, NULL),
+};
+
+static const struct column warnings[] = {
+	COLUMN(warning, code, ZERO, NULL),
+	COLUMN(warning, message, ZERO, NULL),
+};
+
+static const struct column meta[] = {
+	COLUMN(meta_row, key, ZERO, NULL),
+	COLUMN(meta_row, value, ZERO, NULL),
+};
+
+const struct table schema_tables[TABLE_COUNT] = {
+	[TABLE_RECORDING] = TABLE(recording, struct recording_row, .numbered = true),
+	[TABLE_HOSTS] = TABLE(hosts, struct host, .numbered = true),
+	[TABLE_SENSORS] = TABLE(sensors, struct sensor, .numbered = true),
+	[TABLE_GPUS] = TABLE(gpus, struct gpu, .numbered = true),
+	[TABLE_PROCESSES] = TABLE(processes, struct process, .numbered = true),
+	[TABLE_KERNELS] = TABLE(kernels, struct kernel, .numbered = true),
+	[TABLE_APIS] = TABLE(apis, char *, .numbered = true),
+	[TABLE_LAUNCHES] = TABLE(launches, struct launch, .numbered = false),
+	[TABLE_SAMPLES] = TABLE(samples, struct sample, .numbered = false),
+	[TABLE_TALLIES] = TABLE(tallies, struct tally_row, .key = "name"),
+	[TABLE_WARNINGS] = TABLE(warnings, struct warning, .numbered = false),
+	[TABLE_META] = TABLE(meta, struct meta_row, .key = "key"),
+};
+
+static const char named_launches_view[] =
+	"CREATE VIEW named_launches AS\n"
+	"SELECT k.name, h.name AS host, g.number AS gpu, p.pid, p.command, p.in_scope, l.queue,\n"
+	"  l.thread, a.name AS api, l.submit_ns, l.start_ns, l.end_ns,\n"
+	"  l.end_ns - l.start_ns AS duration_ns,\n"
+	"  CASE l.timing WHEN 0 THEN 'hardware' WHEN 1 THEN 'polled' END AS timing, l.error_ns,\n"
+	"  l.grid_x, l.grid_y, l.grid_z, l.workgroup_x, l.workgroup_y, l.workgroup_z\n"
+	"FROM launches l JOIN kernels k ON k.id = l.kernel JOIN processes p ON p.id = l.process\n"
+	"  JOIN gpus g ON g.id = l.gpu JOIN hosts h ON h.id = g.host\n"
+	"  LEFT JOIN apis a ON a.id = l.api;\n";
+
+static const char *sql_type(enum field_type type)
+{
+	if (type == FIELD_TEXT)
+		return "TEXT";
+	return type == FIELD_FLOAT || type == FIELD_DOUBLE ? "REAL" : "INTEGER";
+}
+
+static void append_create(sqlite3_str *sql, const struct table *table)
+{
+	sqlite3_str_appendf(sql, "CREATE TABLE %s (\n", table->name);
+	if (table->numbered)
+		sqlite3_str_appendall(sql, "  id INTEGER PRIMARY KEY,\n");
+	for (size_t i = 0; i < table->column_count; i++) {
+		const struct column *column = &table->columns[i];
+
+		sqlite3_str_appendf(sql, "  %s %s%s%s", column->name, sql_type(column->type),
+				    column->unknown == UNKNOWN_NEVER ? " NOT NULL" : "",
+				    i + 1 < table->column_count || table->key ? "," : "");
+		if (column->comment)
+			sqlite3_str_appendf(sql, " -- %s", column->comment);
+		sqlite3_str_appendall(sql, "\n");
+	}
+	if (table->key)
+		sqlite3_str_appendf(sql, "  UNIQUE (%s)\n", table->key);
+	sqlite3_str_appendall(sql, ");\n");
+}
+
+int schema_create(sqlite3 *db)
+{
+	sqlite3_str *sql = sqlite3_str_new(db);
+	char *text;
+	int status;
+
+	sqlite3_str_appendf(sql, "BEGIN; PRAGMA application_id = %d; PRAGMA user_version = %d;",
+			    SCHEMA_APPLICATION_ID, SCHEMA_VERSION);
+	for (size_t i = 0; i < TABLE_COUNT; i++)
+		append_create(sql, &schema_tables[i]);
+	sqlite3_str_appendall(sql, named_launches_view);
+	sqlite3_str_appendall(sql, "INSERT INTO recording VALUES (0, 0, 0, 0); COMMIT;");
+	text = sqlite3_str_finish(sql);
+	status = text ? sqlite3_exec(db, text, NULL, NULL, NULL) : SQLITE_NOMEM;
+	sqlite3_free(text);
+	return status;
+}
+
+int schema_prepare_select(sqlite3 *db, const struct table *table, const char *tail,
+			  sqlite3_stmt **statement)
+{
+	sqlite3_str *sql = sqlite3_str_new(db);
+	char *text;
+	int status;
+
+	sqlite3_str_appendall(sql, "SELECT ");
+	for (size_t i = 0; i < table->column_count; i++)
+		sqlite3_str_appendf(sql, "%s, ", table->columns[i].name);
+	sqlite3_str_appendf(sql, "rowid FROM %s %s", table->name, tail);
+	text = sqlite3_str_finish(sql);
+	status = text ? sqlite3_prepare_v2(db, text, -1, statement, NULL) : SQLITE_NOMEM;
+	sqlite3_free(text);
+	return status;
+}

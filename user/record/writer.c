@@ -1,0 +1,272 @@
+/*
+ * Commits go to SQLite's write-ahead log, because a reader can replay one without writing anything,
+ * while a rollback journal left by kill -9 locks out everyone who may not change the file. The
+ * exclusive locking mode keeps the log's index on the heap, and the "unix-none" VFS takes no locks:
+ * network file systems often lack both shared mappings and locks. Finishing folds the log in.
+ */
+#include "record/writer.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "base/profile.h"
+#include "record/file.h"
+#include "record/reader.h"
+#include "record/row.h"
+
+/* Rows in one INSERT. Before 3.32, SQLite allows 999 parameters. */
+#define BATCH_ROWS 32
+
+struct writer {
+	sqlite3 *db;
+	char *name; /* for messages */
+	bool claimed;
+	struct claim claim;
+	sqlite3_stmt *insert_one[TABLE_COUNT], *insert_batch[TABLE_COUNT];
+	size_t stored[TABLE_COUNT];
+	struct recording_row recording;
+	/* Rows after a lost transaction could refer to ids that were in it, so a failure is final.
+	 */
+	bool failed;
+	struct error failure;
+};
+
+static int fail(struct writer *writer, struct error *error)
+{
+	if (!writer->failed) {
+		int code = sqlite3_errcode(writer->db), cause = sqlite3_system_errno(writer->db);
+		bool from_system = (code == SQLITE_IOERR || code == SQLITE_CANTOPEN) && cause;
+
+		error_format(&writer->failure, "cannot write %s: %s", writer->name,
+			     code == SQLITE_FULL ? strerror(ENOSPC)
+			     : from_system       ? strerror(cause)
+						 : sqlite3_errmsg(writer->db));
+		writer->failed = true;
+		if (writer->db)
+			sqlite3_exec(writer->db, "ROLLBACK", NULL, NULL, NULL);
+	}
+	*error = writer->failure;
+	return -1;
+}
+
+static int execute(struct writer *writer, const char *sql, struct error *error)
+{
+	if (writer->failed || sqlite3_exec(writer->db, sql, NULL, NULL, NULL))
+		return fail(writer, error);
+	return 0;
+}
+
+static int prepare_insert(sqlite3 *db, const struct table *table, size_t rows,
+			  sqlite3_stmt **statement)
+{
+	sqlite3_str *sql = sqlite3_str_new(db);
+	char *text;
+	int status;
+
+	/* OR FAIL spares SQLite a journal for each statement. */
+	sqlite3_str_appendf(sql, "INSERT OR %s INTO %s VALUES ",
+			    table->key || table->numbered ? "REPLACE" : "FAIL", table->name);
+	for (size_t row = 0; row < rows; row++) {
+		sqlite3_str_appendall(sql, row ? ", (?" : "(?");
+		for (size_t i = 1; i < table->column_count + table->numbered; i++)
+			sqlite3_str_appendall(sql, ", ?");
+		sqlite3_str_appendall(sql, ")");
+	}
+	text = sqlite3_str_finish(sql);
+	status = text ? sqlite3_prepare_v2(db, text, -1, statement, NULL) : SQLITE_NOMEM;
+	sqlite3_free(text);
+	return status;
+}
+
+static int insert(struct writer *writer, enum table_id id, const void *rows, size_t count,
+		  struct error *error)
+{
+	const struct table *table = &schema_tables[id];
+	const char *row = rows;
+
+	if (writer->failed ||
+	    (sqlite3_get_autocommit(writer->db) && execute(writer, "BEGIN", error)))
+		return fail(writer, error);
+	while (count) {
+		size_t batch = count >= BATCH_ROWS ? BATCH_ROWS : 1;
+		sqlite3_stmt **statement =
+			batch > 1 ? &writer->insert_batch[id] : &writer->insert_one[id];
+		int parameter = 1;
+
+		if (!*statement && prepare_insert(writer->db, table, batch, statement))
+			return fail(writer, error);
+		for (size_t i = 0; i < batch; i++, row += table->row_size) {
+			if (table->numbered)
+				sqlite3_bind_int64(*statement, parameter++, writer->stored[id]++);
+			row_bind(*statement, parameter, table, row);
+			parameter += (int)table->column_count;
+		}
+		sqlite3_step(*statement);
+		if (sqlite3_reset(*statement))
+			return fail(writer, error);
+		count -= batch;
+	}
+	return 0;
+}
+
+static int open_database(struct writer *writer, struct error *error)
+{
+	int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX;
+
+#ifdef SQLITE_OPEN_NOFOLLOW
+	flags |= SQLITE_OPEN_NOFOLLOW;
+#endif
+	/* With no name, SQLite unlinks its file as soon as it has opened it. */
+	if (sqlite3_open_v2(writer->claimed ? writer->claim.path : "", &writer->db, flags,
+			    "unix-none"))
+		return fail(writer, error);
+	if (execute(writer,
+		    "PRAGMA locking_mode = EXCLUSIVE; PRAGMA page_size = 16384;"
+		    "PRAGMA journal_mode = MEMORY; PRAGMA synchronous = NORMAL;"
+		    "PRAGMA secure_delete = OFF; PRAGMA temp_store = FILE",
+		    error))
+		return -1;
+	if (schema_create(writer->db))
+		return fail(writer, error);
+	if (writer->claimed && execute(writer, "PRAGMA journal_mode = WAL", error))
+		return -1;
+	if (writer_set_meta(writer, "version", VERSION, error))
+		return -1;
+	return writer_commit(writer, error);
+}
+
+struct writer *writer_create(const struct writer_options *options, struct error *error)
+{
+	struct writer *writer = calloc(1, sizeof(*writer));
+
+	if (writer)
+		writer->name = strdup(options->path ? options->path : "the temporary recording");
+	if (!writer || !writer->name) {
+		error_format(error, "out of memory");
+		goto failed;
+	}
+	if (options->path && claim_take(&writer->claim, options, error))
+		goto failed;
+	writer->claimed = options->path;
+	if (open_database(writer, error))
+		goto failed;
+	return writer;
+failed:
+	writer_discard(writer);
+	return NULL;
+}
+
+static int store_recording_row(struct writer *writer, struct error *error)
+{
+	writer->stored[TABLE_RECORDING] = 0;
+	return insert(writer, TABLE_RECORDING, &writer->recording, 1, error);
+}
+
+static int insert_appended(struct writer *writer, enum table_id id, const void *rows, size_t count,
+			   struct error *error)
+{
+	size_t stored = writer->stored[id];
+
+	if (count <= stored)
+		return 0;
+	return insert(writer, id, (const char *)rows + stored * schema_tables[id].row_size,
+		      count - stored, error);
+}
+
+int writer_add_catalog(struct writer *writer, const struct catalog *catalog, struct error *error)
+{
+#define INSERT(id, array) insert_appended(writer, id, (array).items, (array).count, error)
+	if (INSERT(TABLE_HOSTS, catalog->hosts) || INSERT(TABLE_SENSORS, catalog->sensors) ||
+	    INSERT(TABLE_GPUS, catalog->gpus) || INSERT(TABLE_PROCESSES, catalog->processes) ||
+	    INSERT(TABLE_KERNELS, catalog->kernels) || INSERT(TABLE_APIS, catalog->apis))
+		return -1;
+#undef INSERT
+	writer->recording.start_ns = catalog->start_ns;
+	writer->recording.end_ns = catalog->end_ns;
+	return store_recording_row(writer, error);
+}
+
+int writer_add_launches(struct writer *writer, const struct launch *launches, size_t count,
+			struct error *error)
+{
+	return insert(writer, TABLE_LAUNCHES, launches, count, error);
+}
+
+int writer_add_samples(struct writer *writer, const struct sample *samples, size_t count,
+		       struct error *error)
+{
+	return insert(writer, TABLE_SAMPLES, samples, count, error);
+}
+
+int writer_add_warning(struct writer *writer, const char *code, const char *message,
+		       struct error *error)
+{
+	struct warning row = { (char *)code, (char *)message };
+
+	return insert(writer, TABLE_WARNINGS, &row, 1, error);
+}
+
+int writer_set_tallies(struct writer *writer, const int64_t tallies[TALLY_COUNT],
+		       struct error *error)
+{
+	struct tally_row rows[TALLY_COUNT];
+
+	for (int i = 0; i < TALLY_COUNT; i++)
+		rows[i] = (struct tally_row){ (char *)tally_name(i), tallies[i] };
+	return insert(writer, TABLE_TALLIES, rows, TALLY_COUNT, error);
+}
+
+int writer_set_meta(struct writer *writer, const char *key, const char *value, struct error *error)
+{
+	struct meta_row row = { (char *)key, (char *)value };
+
+	return insert(writer, TABLE_META, &row, 1, error);
+}
+
+int writer_commit(struct writer *writer, struct error *error)
+{
+	if (!writer->failed && sqlite3_get_autocommit(writer->db))
+		return 0;
+	return execute(writer, "COMMIT", error);
+}
+
+int writer_finish(struct writer *writer, struct error *error)
+{
+	writer->recording.complete = true;
+	if (store_recording_row(writer, error) || writer_commit(writer, error))
+		return -1;
+	/* Leaving the log's mode folds it in and removes it. */
+	return execute(writer, "PRAGMA journal_mode = MEMORY", error);
+}
+
+struct reader *writer_read_back(struct writer *writer, struct error *error)
+{
+	/* The reader shares the connection, so what is pending must be committed or be gone. */
+	writer_commit(writer, error);
+	return reader_borrow(writer->db, writer->name, error);
+}
+
+static void destroy(struct writer *writer, void (*end_claim)(struct claim *claim))
+{
+	if (!writer)
+		return;
+	for (int i = 0; i < TABLE_COUNT; i++) {
+		sqlite3_finalize(writer->insert_one[i]);
+		sqlite3_finalize(writer->insert_batch[i]);
+	}
+	sqlite3_close(writer->db);
+	if (writer->claimed)
+		end_claim(&writer->claim);
+	free(writer->name);
+	free(writer);
+}
+
+void writer_close(struct writer *writer)
+{
+	destroy(writer, claim_keep);
+}
+
+void writer_discard(struct writer *writer)
+{
+	destroy(writer, claim_undo);
+}
