@@ -20,11 +20,11 @@ struct progress {
 };
 
 struct round {
+	amd_signal_t signals[ROUND_PACKETS]; /* one for each of signal_jobs */
 	struct queue *queue;
 	struct progress progress;
 	size_t signal_count;
 	const struct job *signal_jobs[ROUND_PACKETS];
-	amd_signal_t signals[ROUND_PACKETS];
 	uint32_t queue_properties;
 	size_t write_count;
 	struct transfer writes[MEMORY_MAX_TRANSFERS];

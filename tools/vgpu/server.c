@@ -142,12 +142,9 @@ static void read_metrics(fuse_req_t request, int gpu, struct metrics *table, siz
 	struct server *server = fuse_req_userdata(request);
 	struct delayed_read *read;
 
-	if (offset && table->size) {
-		reply_with_table(request, table, size, offset);
-		return;
-	}
 	if (offset) {
-		metrics_fill(server->vgpu, gpu, table);
+		if (!table->size)
+			metrics_fill(server->vgpu, gpu, table);
 		reply_with_table(request, table, size, offset);
 		return;
 	}
