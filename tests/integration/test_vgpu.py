@@ -248,6 +248,14 @@ def test_its_own_failures_are_named(options, cause):
     assert result.returncode == 125 and cause in result.stderr
 
 
+def test_a_child_from_before_its_start_is_left_alone():
+    script = "{ read line <&3; echo $line; } & exec $0 true"
+    with subprocess.Popen(["sh", "-c", f"exec 3<&0; {script}", vgpu.PROGRAM], text=True,
+                          stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        assert process.wait(PATIENCE_S) == 0
+        assert process.communicate("alive\n")[0] == "alive\n"
+
+
 def test_timeout():
     assert run("sleep", "infinity", timeout=0.1).returncode == 124
 

@@ -59,6 +59,7 @@ static int relay(int signal_fd, int keeper_fd)
 	if (size == sizeof(status))
 		return status;
 	log_warning("the virtual GPU died; killing the command");
+	children_remove_all();
 	return W_EXITCODE(EXIT_VGPU_FAILED, 0);
 }
 
@@ -116,6 +117,6 @@ int main(int argc, char **argv)
 
 	close(link[1]);
 	status = relay(signal_fd, link[0]);
-	children_remove_all();
+	waitpid(keeper, NULL, 0);
 	return exit_like(status);
 }

@@ -310,6 +310,12 @@ void server_stop_delaying(struct server *server)
 	server->delays_off = true;
 }
 
+/* An aborted connection is always readable, and a real-time thread must not spin on it. */
+static int session_fd(const struct server *server)
+{
+	return fuse_session_exited(server->session) ? -1 : fuse_session_fd(server->session);
+}
+
 static void wait_until(struct pollfd *fds, size_t count, uint64_t deadline_ns)
 {
 	uint64_t now_ns = clock_now_ns();
@@ -321,7 +327,7 @@ static void wait_until(struct pollfd *fds, size_t count, uint64_t deadline_ns)
 void server_serve(struct server *server, struct pollfd *watched, size_t count, uint64_t deadline_ns)
 {
 	struct pollfd fds[2 + SERVER_MAX_WATCHED + MAX_PROCESSES] = {
-		{ fuse_session_fd(server->session), POLLIN, 0 },
+		{ session_fd(server), POLLIN, 0 },
 		{ driver_wake_fd(server->vgpu), POLLIN, 0 },
 	};
 	struct pollfd *exits = &fds[2 + count];
