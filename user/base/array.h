@@ -27,11 +27,11 @@ bool array_grow(void *items_pointer, size_t *capacity, size_t wanted, size_t ite
 						     sizeof(__typeof__(*(array)->items))))
 #define array_push(array, item)                                                                    \
 	(array_reserve(array, (array)->count + 1)                                                  \
-		 ? ((array)->items[(array)->count++] = (item), true)                               \
+		 ? ((array)->items[(array)->count] = (item), (array)->count++, true)               \
 		 : false)
 
 #define array_for_each(item, array)                                                                \
-	for (__typeof__((array)->items)(item) = (array)->items;                                    \
+	for (__typeof__((array)->items + 0)(item) = (array)->items;                                \
 	     (item) && (item) < (array)->items + (array)->count; (item)++)
 
 #define array_free(array)                                                                          \

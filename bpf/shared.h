@@ -1,0 +1,169 @@
+/* What the BPF programs and user space share: ROCr's and KFD's layouts, the maps, the events. */
+#ifndef BPF_SHARED_H
+#define BPF_SHARED_H
+
+#include <linux/types.h>
+
+/* ROCr's amd_signal_t. A signal's handle is its address. */
+struct rocr_signal {
+	__s64 kind;
+	__s64 value; /* for a doorbell, the address of the hardware's register */
+	__u64 unused[2];
+	__u64 start_ticks, end_ticks;
+	__u64 queue; /* a doorbell's */
+	__u64 reserved;
+};
+
+#define SIGNAL_USER 1
+#define SIGNAL_DOORBELL (-1)
+#define SIGNAL_LEGACY_DOORBELL (-2)
+
+/* The first cache line of ROCr's amd_queue_t: the host writes it. */
+struct rocr_queue_head {
+	__u32 type, features;
+	__u64 ring;
+	__u64 doorbell;
+	__u32 size, reserved; /* in packets; a power of two */
+	__u64 id;
+	__u64 unused[2];
+	__u64 write_index;
+};
+
+/* The GPU writes `read_index`. */
+struct rocr_queue {
+	struct rocr_queue_head head;
+	__u64 unused[8];
+	__u64 read_index;
+	__u32 read_index_offset, unused2; /* always ROCR_READ_INDEX_OFFSET */
+};
+
+#define ROCR_READ_INDEX_OFFSET 128
+
+/* An AQL packet, with the fields of a kernel dispatch. Every type ends in a completion signal. */
+struct aql_packet {
+	__u8 type, flags;
+	__u8 setup[2]; /* a vendor packet has its format first */
+	__u16 workgroup[3], reserved;
+	__u32 grid[3];
+	__u32 segment_sizes[2];
+	__u64 kernel_object;
+	__u64 unused[2];
+	__u64 completion_signal;
+};
+
+#define AQL_VENDOR 0
+#define AQL_INVALID 1
+#define AQL_DISPATCH 2
+#define AQL_FLAG_BARRIER 1
+
+/* ROCr lists its code objects for debuggers in glibc's r_debug and link_map. */
+struct rocr_debug {
+	__u32 version, padding;
+	__u64 first, breakpoint;
+	__u32 state, padding2;
+};
+
+struct rocr_link {
+	__u64 base, uri, dynamic, next;
+};
+
+#define LOADER_CONSISTENT 0
+#define LOADER_ADDING 1
+#define MAX_CODE_OBJECTS 16384
+#define MAX_URI 4352
+
+#define KFD_IOCTL_TYPE 'K'
+#define KFD_GET_VERSION 1
+#define KFD_CREATE_QUEUE 2
+#define KFD_DESTROY_QUEUE 3
+#define KFD_QUEUE_AQL 2
+
+struct kfd_create_queue {
+	__u64 ring, write_pointer, read_pointer, doorbell_offset;
+	__u32 ring_bytes, gpu_id, type, percentage;
+};
+
+/* Set before the programs are loaded. Device numbers are in the kernel's own encoding. */
+struct settings {
+	__u64 kfd_inode; /* with kfd_filesystem, identifies /dev/kfd if it has no device number */
+	__u32 kfd_filesystem, kfd_device;
+	__u32 pid_namespace; /* the tracer's, by inode; 0 for the initial one */
+	__u32 tracer_pid;
+	__u32 hip_calls, padding;
+};
+
+#define MAX_PROCESS_QUEUES 128
+
+/* The value of the `processes` map. A zero address is a free place. */
+struct process_queues {
+	struct {
+		__u64 address;
+		__u64 copied; /* its packets below this index have been sent */
+	} queues[MAX_PROCESS_QUEUES];
+};
+
+/* The value of the `loaders` map. */
+struct loader {
+	__u64 debug; /* the address of its rocr_debug */
+	__u64 adding;
+};
+
+enum event_type {
+	/* In the `notices` ring buffer, which wakes its reader. */
+	EVENT_PROCESS = 1,
+	EVENT_QUEUE_CREATED,
+	EVENT_CODE_OBJECT,
+	/* In the `packets` ring buffer, which does not: a wake-up would slow the launch. */
+	EVENT_DOORBELL,
+	EVENT_LAST_PACKET,
+	EVENT_LAST_STATE,
+};
+
+struct event_header {
+	__s64 time_ns;
+	__u32 type;
+	__u32 pid; /* in the tracer's namespace, like thread ids */
+};
+
+/* EVENT_PROCESS and EVENT_QUEUE_CREATED. */
+struct kfd_event {
+	struct event_header event;
+	__u64 queue;
+	__u32 gpu_id, uid;
+	__u32 in_family, padding;
+	char command[16];
+};
+
+struct code_object_event {
+	struct event_header event;
+	__u64 base;
+	char uri[MAX_URI];
+};
+
+/* Everything in `packets`. EVENT_LAST_STATE leaves the packet out. */
+struct packet_event {
+	struct event_header event;
+	__u64 queue, queue_id;
+	__u64 index, write_index;
+	__u32 ring_size, thread;
+	struct aql_packet packet;
+	union {
+		struct {
+			__u64 api; /* the entry point of the HIP call under way, or 0 */
+			__u64 next_is_published;
+		} doorbell;
+		struct {
+			__u64 read_index;
+			__s64 signal_value;
+			__u64 start_ticks, end_ticks;
+		} last;
+	};
+};
+
+_Static_assert(sizeof(struct rocr_signal) == 64, "amd_signal_t");
+_Static_assert(sizeof(struct aql_packet) == 64, "an AQL packet");
+_Static_assert(__builtin_offsetof(struct rocr_queue, read_index) == ROCR_READ_INDEX_OFFSET,
+	       "amd_queue_t");
+_Static_assert(sizeof(struct packet_event) == 152, "the same on both sides");
+
+#endif

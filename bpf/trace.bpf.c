@@ -1,0 +1,420 @@
+/*
+ * The kernel's side of the tracer. It needs nothing newer than the ring buffer, no kprobes and no
+ * BTF for amdgpu, which sites often build without.
+ *
+ * User space can read a ring from outside. These programs add what it cannot see from there: who
+ * rang a doorbell and when, new processes and queues without searching for them, and the last
+ * packets and code objects of a process that is gone before the next poll.
+ */
+#include <asm/ptrace.h>
+#include <asm/unistd.h>
+#include <linux/bpf.h>
+#include <linux/ioctl.h>
+#include <stdbool.h>
+
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_helpers.h>
+#include <bpf/bpf_tracing.h>
+
+#include "kernel_types.h"
+#include "shared.h"
+
+#define MAX_PID_NAMESPACE_DEPTH 32
+/* Enough for a poller that was held up for some milliseconds just as the process ended. */
+#define MAX_LAST_PACKETS 4096
+#define LINKS_PER_CALL 128
+
+char LICENSE[] SEC("license") = "Dual BSD/GPL";
+
+const volatile struct settings settings = {};
+
+__u64 dropped_notices, dropped_packets;
+
+/* The HIP call that a thread entered last. */
+struct call {
+	__u64 entry, stack, return_address;
+};
+
+#define MAP(name, kind, entries, value_type)                                                       \
+	struct {                                                                                   \
+		__uint(type, kind);                                                                \
+		__uint(max_entries, entries);                                                      \
+		__type(key, __u32);                                                                \
+		__type(value, value_type);                                                         \
+	} name SEC(".maps")
+
+#define RING_BUFFER(name, bytes)                                                                   \
+	struct {                                                                                   \
+		__uint(type, BPF_MAP_TYPE_RINGBUF);                                                \
+		__uint(max_entries, bytes);                                                        \
+	} name SEC(".maps")
+
+MAP(processes, BPF_MAP_TYPE_LRU_HASH, 1024, struct process_queues);
+MAP(loaders, BPF_MAP_TYPE_LRU_HASH, 1024, struct loader);
+/* The chosen processes and their descendants, which a parent's exit would hide in /proc. */
+MAP(family, BPF_MAP_TYPE_LRU_HASH, 16384, __u8);
+MAP(calls, BPF_MAP_TYPE_LRU_HASH, 4096, struct call);
+RING_BUFFER(notices, 1 << 20);
+RING_BUFFER(packets, 4 << 20);
+
+static const struct process_queues no_queues = {};
+
+#define read_user(destination, address)                                                            \
+	bpf_probe_read_user(destination, sizeof(*(destination)), (const void *)(address))
+
+/* A thread's id in the tracer's PID namespace, or 0 if it has none there. */
+static __u32 visible_id(struct task_struct *task)
+{
+	struct pid *pid = BPF_CORE_READ(task, thread_pid);
+	unsigned int depth = BPF_CORE_READ(pid, level);
+	const char *numbers = (const char *)pid + bpf_core_field_offset(pid->numbers);
+
+	for (unsigned int level = 0; level <= depth && level < MAX_PID_NAMESPACE_DEPTH; level++) {
+		struct upid *number = (void *)(numbers + level * bpf_core_type_size(struct upid));
+
+		if (BPF_CORE_READ(number, ns, ns.inum) == settings.pid_namespace)
+			return BPF_CORE_READ(number, nr);
+	}
+	return 0;
+}
+
+static __always_inline __u32 process_of(struct task_struct *task)
+{
+	return settings.pid_namespace ? visible_id(BPF_CORE_READ(task, group_leader))
+				      : BPF_CORE_READ(task, tgid);
+}
+
+static __always_inline __u32 current_process(void)
+{
+	return settings.pid_namespace ? process_of((void *)bpf_get_current_task())
+				      : bpf_get_current_pid_tgid() >> 32;
+}
+
+static __always_inline __u32 current_thread(void)
+{
+	return settings.pid_namespace ? visible_id((void *)bpf_get_current_task())
+				      : (__u32)bpf_get_current_pid_tgid();
+}
+
+static __always_inline void *reserve(void *ring, __u64 size, __u32 type, __u64 *dropped)
+{
+	struct event_header *event = bpf_ringbuf_reserve(ring, size, 0);
+
+	if (!event) {
+		__sync_fetch_and_add(dropped, 1);
+		return NULL;
+	}
+	event->time_ns = bpf_ktime_get_boot_ns();
+	event->type = type;
+	event->pid = current_process();
+	return event;
+}
+
+static __always_inline __u64 slot_address(__u64 ring, __u32 size, __u64 index)
+{
+	return ring + (index & (size - 1)) * sizeof(struct aql_packet);
+}
+
+static __always_inline struct packet_event *
+reserve_packet(__u32 type, __u64 queue, const struct rocr_queue_head *head, __u64 index)
+{
+	struct packet_event *event = reserve(&packets, sizeof(*event), type, &dropped_packets);
+
+	if (!event)
+		return NULL;
+	event->queue = queue;
+	event->queue_id = head->id;
+	event->index = index;
+	event->write_index = head->write_index;
+	event->ring_size = head->size;
+	return event;
+}
+
+/*
+ * A call is still under way while its return address is in place above us. That spares a return
+ * probe, which costs more and has crashed processes that run under seccomp.
+ */
+static __always_inline __u64 call_under_way(__u32 thread, __u64 stack)
+{
+	struct call *call = bpf_map_lookup_elem(&calls, &thread);
+	__u64 return_address;
+
+	if (!call || stack >= call->stack || read_user(&return_address, call->stack))
+		return 0;
+	return return_address == call->return_address ? call->entry : 0;
+}
+
+SEC("uprobe")
+int on_hip_call(struct pt_regs *registers)
+{
+	struct call call = { .entry = PT_REGS_IP(registers), .stack = PT_REGS_SP(registers) };
+	__u32 thread = current_thread();
+
+	read_user(&call.return_address, call.stack);
+	bpf_map_update_elem(&calls, &thread, &call, BPF_ANY);
+	return 0;
+}
+
+/* hsa_signal_store_*(signal, value). For a doorbell, the value is the index of a packet. */
+SEC("uprobe")
+int on_signal_store(struct pt_regs *registers)
+{
+	__u64 index = PT_REGS_PARM2(registers);
+	struct rocr_queue_head head;
+	struct packet_event *event;
+	struct rocr_signal signal;
+	__u8 next_type = AQL_INVALID;
+
+	if (read_user(&signal, PT_REGS_PARM1(registers)) ||
+	    (signal.kind != SIGNAL_DOORBELL && signal.kind != SIGNAL_LEGACY_DOORBELL) ||
+	    read_user(&head, signal.queue))
+		return 0;
+	event = reserve_packet(EVENT_DOORBELL, signal.queue, &head, index);
+	if (!event)
+		return 0;
+	event->thread = current_thread();
+	/* A failed read leaves zeros; the ring reader then supplies the packet. */
+	read_user(&event->packet, slot_address(head.ring, head.size, index));
+	if (head.write_index > index + 1)
+		read_user(&next_type, slot_address(head.ring, head.size, index + 1));
+	event->doorbell.next_is_published = next_type != AQL_INVALID;
+	event->doorbell.api =
+		settings.hip_calls ? call_under_way(event->thread, PT_REGS_SP(registers)) : 0;
+	bpf_ringbuf_submit(event, BPF_RB_NO_WAKEUP);
+	return 0;
+}
+
+/* Global functions are verified once, however often a loop calls them. */
+__noinline __u64 skip_links(__u64 link)
+{
+	for (int i = 0; i < LINKS_PER_CALL; i++) {
+		__u64 next;
+
+		if (read_user(&next, link + __builtin_offsetof(struct rocr_link, next)) || !next)
+			break;
+		link = next;
+	}
+	return link;
+}
+
+/* ROCr calls this before and after it changes its list, and appends what it loads. */
+SEC("uprobe")
+int on_loader_change(struct pt_regs *registers)
+{
+	__u32 pid = current_process();
+	struct loader *loader = bpf_map_lookup_elem(&loaders, &pid);
+	struct code_object_event *event;
+	struct rocr_debug debug;
+	struct rocr_link link;
+	__u64 last, added;
+
+	if (!loader || read_user(&debug, loader->debug))
+		return 0;
+	added = loader->adding;
+	loader->adding = debug.state == LOADER_ADDING;
+	if (!added || debug.state != LOADER_CONSISTENT)
+		return 0;
+	last = debug.first;
+	for (int i = 0; i < MAX_CODE_OBJECTS / LINKS_PER_CALL; i++) {
+		__u64 further = skip_links(last);
+
+		if (further == last)
+			break;
+		last = further;
+	}
+	if (read_user(&link, last))
+		return 0;
+	event = reserve(&notices, sizeof(*event), EVENT_CODE_OBJECT, &dropped_notices);
+	if (!event)
+		return 0;
+	event->base = link.base;
+	if (bpf_probe_read_user_str(event->uri, sizeof(event->uri), (const void *)link.uri) < 0)
+		event->uri[0] = 0;
+	bpf_ringbuf_submit(event, 0);
+	return 0;
+}
+
+__noinline int send_last_packet(__u64 address, __u64 index)
+{
+	struct packet_event *event;
+	struct rocr_signal signal;
+	struct rocr_queue queue;
+
+	if (read_user(&queue, address))
+		return -1;
+	event = reserve_packet(EVENT_LAST_PACKET, address, &queue.head, index);
+	if (!event)
+		return -1;
+	read_user(&event->packet, slot_address(queue.head.ring, queue.head.size, index));
+	event->last.read_index = queue.read_index;
+	event->last.end_ticks = 0;
+	if (event->packet.completion_signal &&
+	    !read_user(&signal, event->packet.completion_signal) && signal.kind == SIGNAL_USER) {
+		event->last.signal_value = signal.value;
+		event->last.start_ticks = signal.start_ticks;
+		event->last.end_ticks = signal.end_ticks;
+	}
+	bpf_ringbuf_submit(event, BPF_RB_NO_WAKEUP);
+	return 0;
+}
+
+__noinline int send_ring_tail(__u32 pid, __u32 place)
+{
+	struct process_queues *process = bpf_map_lookup_elem(&processes, &pid);
+	struct packet_event *event;
+	struct rocr_queue queue;
+	__u64 address, index, end, room;
+
+	if (!process || place >= MAX_PROCESS_QUEUES)
+		return 0;
+	address = process->queues[place].address;
+	if (!address)
+		return 0;
+	if (read_user(&queue, address) || queue.read_index_offset != ROCR_READ_INDEX_OFFSET) {
+		process->queues[place].address = 0;
+		return 0;
+	}
+	/* Other threads may still launch: stay clear of the slots that they would reuse next. */
+	room = queue.head.size - queue.head.size / 8;
+	if (room > MAX_LAST_PACKETS)
+		room = MAX_LAST_PACKETS;
+	end = queue.head.write_index;
+	index = process->queues[place].copied;
+	if (index + room < end)
+		index = end - room;
+	for (int i = 0; i < MAX_LAST_PACKETS && index + i < end; i++) {
+		if (send_last_packet(address, index + i))
+			break;
+	}
+	/* The last packet read may still have been running. */
+	process->queues[place].copied = queue.read_index ? queue.read_index - 1 : 0;
+	event = reserve_packet(EVENT_LAST_STATE, address, &queue.head, end);
+	if (!event)
+		return 0;
+	event->last.read_index = queue.read_index;
+	bpf_ringbuf_submit(event, BPF_RB_NO_WAKEUP);
+	return 0;
+}
+
+/* DESTROY_QUEUE names its queue by a number that only the driver knows, so send them all. */
+static __always_inline void send_ring_tails(__u32 pid)
+{
+	if (!bpf_map_lookup_elem(&processes, &pid))
+		return;
+	for (__u32 place = 0; place < MAX_PROCESS_QUEUES; place++)
+		send_ring_tail(pid, place);
+}
+
+__noinline int remember_queue(__u32 pid, __u64 address)
+{
+	struct process_queues *process = bpf_map_lookup_elem(&processes, &pid);
+
+	if (!process)
+		return 0;
+	for (int i = 0; i < MAX_PROCESS_QUEUES; i++) {
+		if (process->queues[i].address == address)
+			process->queues[i].address = 0;
+	}
+	for (int i = 0; i < MAX_PROCESS_QUEUES; i++) {
+		if (!process->queues[i].address) {
+			process->queues[i].address = address;
+			process->queues[i].copied = 0;
+			break;
+		}
+	}
+	return 0;
+}
+
+static __always_inline void send_notice(__u32 type, __u64 queue, __u32 gpu_id)
+{
+	struct kfd_event *event = reserve(&notices, sizeof(*event), type, &dropped_notices);
+	__u32 pid;
+
+	if (!event)
+		return;
+	pid = event->event.pid;
+	event->queue = queue;
+	event->gpu_id = gpu_id;
+	event->uid = (__u32)bpf_get_current_uid_gid();
+	event->in_family = bpf_map_lookup_elem(&family, &pid) != NULL;
+	bpf_get_current_comm(event->command, sizeof(event->command));
+	bpf_ringbuf_submit(event, 0);
+}
+
+/* Other drivers use the same ioctl type. */
+static __always_inline bool is_kfd(__u32 descriptor)
+{
+	struct task_struct *task = (void *)bpf_get_current_task();
+	struct fdtable *table = BPF_CORE_READ(task, files, fdt);
+	struct file **files = BPF_CORE_READ(table, fd);
+	struct file *file;
+	struct inode *inode;
+
+	if (descriptor >= BPF_CORE_READ(table, max_fds) ||
+	    bpf_probe_read_kernel(&file, sizeof(void *), files + descriptor))
+		return false;
+	inode = BPF_CORE_READ(file, f_inode);
+	if (settings.kfd_device)
+		return BPF_CORE_READ(inode, i_rdev) == settings.kfd_device;
+	return BPF_CORE_READ(inode, i_ino) == settings.kfd_inode &&
+	       BPF_CORE_READ(inode, i_sb, s_dev) == settings.kfd_filesystem;
+}
+
+static __always_inline void on_ioctl(const struct pt_regs *registers)
+{
+	struct kfd_create_queue queue;
+	__u64 command, descriptor, argument, address;
+	__u32 number, pid;
+
+	bpf_probe_read_kernel(&command, sizeof(command), &registers->rsi);
+	number = _IOC_NR(command);
+	if (_IOC_TYPE(command) != KFD_IOCTL_TYPE || number < KFD_GET_VERSION ||
+	    number > KFD_DESTROY_QUEUE)
+		return;
+	bpf_probe_read_kernel(&descriptor, sizeof(descriptor), &registers->rdi);
+	pid = current_process();
+	if (!pid || pid == settings.tracer_pid || !is_kfd(descriptor))
+		return;
+	if (number == KFD_GET_VERSION) {
+		send_notice(EVENT_PROCESS, 0, 0);
+		return;
+	}
+	if (number == KFD_DESTROY_QUEUE) {
+		send_ring_tails(pid);
+		return;
+	}
+	bpf_probe_read_kernel(&argument, sizeof(argument), &registers->rdx);
+	if (read_user(&queue, argument) || queue.type != KFD_QUEUE_AQL)
+		return;
+	address = queue.read_pointer - ROCR_READ_INDEX_OFFSET;
+	bpf_map_update_elem(&processes, &pid, &no_queues, BPF_NOEXIST);
+	remember_queue(pid, address);
+	send_notice(EVENT_QUEUE_CREATED, address, queue.gpu_id);
+}
+
+/* A raw tracepoint needs no tracefs. Every other system call leaves after two comparisons. */
+SEC("raw_tracepoint/sys_enter")
+int on_system_call(struct bpf_raw_tracepoint_args *context)
+{
+	if (context->args[1] == __NR_ioctl)
+		on_ioctl((const void *)context->args[0]);
+	else if (context->args[1] == __NR_exit_group)
+		send_ring_tails(current_process());
+	return 0;
+}
+
+SEC("raw_tracepoint/sched_process_fork")
+int on_fork(struct bpf_raw_tracepoint_args *context)
+{
+	__u32 parent = process_of((void *)context->args[0]);
+	__u32 child = process_of((void *)context->args[1]);
+	__u8 member = 1;
+
+	if (child == parent)
+		return 0;
+	if (bpf_map_lookup_elem(&family, &parent))
+		bpf_map_update_elem(&family, &child, &member, BPF_ANY);
+	else if (bpf_map_lookup_elem(&family, &child))
+		bpf_map_delete_elem(&family, &child); /* its PID had belonged to a member */
+	return 0;
+}

@@ -1,0 +1,26 @@
+/* Reading the small files and numbered directories of /proc and /sys. Paths are printf formats. */
+#ifndef BASE_FILES_H
+#define BASE_FILES_H
+
+#include <dirent.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Always closed on exec. */
+int file_open(int flags, const char *path, ...) __attribute__((format(printf, 2, 3)));
+
+/* As much as fits, without a final newline. On failure, the text is empty and errno is set. */
+bool file_read_text(char *text, size_t size, const char *path, ...)
+	__attribute__((format(printf, 3, 4)));
+/* Decimal, or hexadecimal after 0x. */
+bool file_read_number(uint64_t *number, const char *path, ...)
+	__attribute__((format(printf, 2, 3)));
+/* The number on the line that starts with `key` and a blank. */
+bool text_find_number(const char *text, const char *key, uint64_t *number);
+
+/* The other two take the NULL of a failed open for an empty directory. */
+DIR *directory_open(const char *path, ...) __attribute__((format(printf, 1, 2)));
+bool directory_next_number(DIR *directory, long *number);
+void directory_close(DIR *directory);
+
+#endif

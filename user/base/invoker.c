@@ -1,0 +1,50 @@
+#include "base/invoker.h"
+
+#include <grp.h>
+#include <pwd.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+static bool read_id(const char *variable, unsigned long *id)
+{
+	const char *text = getenv(variable);
+	char *end;
+
+	if (!text)
+		return false;
+	*id = strtoul(text, &end, 10);
+	return end != text && !*end && *id < UINT32_MAX;
+}
+
+struct invoker invoker_find(void)
+{
+	const struct passwd *user;
+	unsigned long uid, gid;
+
+	if (geteuid() || !read_id("SUDO_UID", &uid) || !uid)
+		return (struct invoker){ -1, -1 };
+	if (!read_id("SUDO_GID", &gid)) {
+		user = getpwuid(uid);
+		gid = user ? user->pw_gid : uid;
+	}
+	return (struct invoker){ uid, gid };
+}
+
+bool invoker_become(const struct invoker *invoker)
+{
+	const struct passwd *user;
+
+	if (invoker->uid == (uid_t)-1)
+		return true;
+	user = getpwuid(invoker->uid);
+	if (user) {
+		setenv("HOME", user->pw_dir, true);
+		setenv("USER", user->pw_name, true);
+		setenv("LOGNAME", user->pw_name, true);
+	}
+	/* Access to a GPU usually comes from a supplementary group. */
+	return !(user ? initgroups(user->pw_name, invoker->gid) : setgroups(0, NULL)) &&
+	       !setresgid(invoker->gid, invoker->gid, invoker->gid) &&
+	       !setresuid(invoker->uid, invoker->uid, invoker->uid);
+}

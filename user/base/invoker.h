@@ -1,0 +1,17 @@
+/* The user on whose behalf the tracer runs: the one who called sudo, if that is how it began. */
+#ifndef BASE_INVOKER_H
+#define BASE_INVOKER_H
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+struct invoker {
+	uid_t uid; /* -1 if that is the present user */
+	gid_t gid;
+};
+
+struct invoker invoker_find(void);
+/* For good, with that user's groups and home. False, with errno set, if it fails. */
+bool invoker_become(const struct invoker *invoker);
+
+#endif

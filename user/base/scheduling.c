@@ -1,0 +1,59 @@
+#include "base/scheduling.h"
+
+#include <ctype.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+
+#include "base/files.h"
+
+void scheduling_make_punctual(const char *thread_name)
+{
+	struct sched_param lowest = { .sched_priority = 1 };
+
+	pthread_setname_np(pthread_self(), thread_name);
+	pthread_setschedparam(pthread_self(), SCHED_FIFO, &lowest);
+	prctl(PR_SET_TIMERSLACK, 1);
+}
+
+static bool parse_cpu(const char **text, unsigned long *cpu)
+{
+	char *end;
+
+	if (!isdigit((unsigned char)**text))
+		return false;
+	*cpu = strtoul(*text, &end, 10);
+	*text = end;
+	return *cpu < CPU_SETSIZE;
+}
+
+bool scheduling_parse_cpus(const char *text, cpu_set_t *cpus)
+{
+	CPU_ZERO(cpus);
+	do {
+		unsigned long first, last;
+
+		if (!parse_cpu(&text, &first))
+			return false;
+		last = first;
+		if (*text == '-' && (text++, !parse_cpu(&text, &last) || last < first))
+			return false;
+		while (first <= last)
+			CPU_SET(first++, cpus);
+	} while (*text++ == ',');
+	return !text[-1];
+}
+
+bool scheduling_move_to(const cpu_set_t *cpus)
+{
+	DIR *threads;
+	long thread;
+
+	if (sched_setaffinity(0, sizeof(*cpus), cpus))
+		return false;
+	threads = directory_open("/proc/self/task");
+	while (directory_next_number(threads, &thread))
+		sched_setaffinity(thread, sizeof(*cpus), cpus);
+	directory_close(threads);
+	return true;
+}

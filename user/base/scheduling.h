@@ -1,0 +1,16 @@
+/* Where and how promptly the tracer's own threads run. */
+#ifndef BASE_SCHEDULING_H
+#define BASE_SCHEDULING_H
+
+#include <sched.h>
+#include <stdbool.h>
+
+/* For a thread that works for microseconds and must wake on time. Does what it is allowed to. */
+void scheduling_make_punctual(const char *thread_name);
+
+/* Parses a list such as "0,4-7". */
+bool scheduling_parse_cpus(const char *text, cpu_set_t *cpus);
+/* Moves every thread of this process. False, with errno set, if none of the CPUs is allowed. */
+bool scheduling_move_to(const cpu_set_t *cpus);
+
+#endif
