@@ -1,0 +1,145 @@
+#include "capture/account.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#define MAX_WARNINGS 40
+/* What HIP takes to give one launch a completion signal; the upper end of docs/overhead.md. */
+#define TIMESTAMP_COST_NS 500
+
+static const struct {
+	const char *code, *text;
+	bool lost;
+} mishaps[MISHAP_COUNT] = {
+	[MISHAP_LAPPED] = { "ring_overrun",
+			    "packets were overwritten before they could be read; give the tracer a "
+			    "core of its own with --cpu",
+			    true },
+	[MISHAP_UNFINISHED] = { "queued_at_exit",
+				"launches were still queued at the last look before their process "
+				"ended, and may or may not have run",
+				true },
+	[MISHAP_ABRUPT_EXIT] = { "abrupt_exit",
+				 "queues vanished while in use; launches made in their last "
+				 "millisecond may be missing",
+				 false },
+	[MISHAP_BACKLOG] = { "collector_behind",
+			     "launches were dropped because the tracer could not keep up", true },
+	[MISHAP_UNREADABLE] = { "unreadable_queue",
+				"queues could not be read, so their kernels are missing", false },
+	[MISHAP_BAD_TIMESTAMP] = { "bad_timestamps",
+				   "hardware timestamps contradicted the host's clock and were not used",
+				   false },
+	[MISHAP_UNORDERED] = { "unordered_queue",
+			       "polled launches may have overlapped others in their queue; they are "
+			       "timed as if they ran in turn",
+			       false },
+};
+
+__attribute__((format(printf, 3, 0))) static void
+send(const struct account *account, const char *code, const char *format, va_list arguments)
+{
+	char message[1024];
+
+	vsnprintf(message, sizeof(message), format, arguments);
+	account->sink->warning(account->sink->context, code, message);
+}
+
+void account_warn(struct account *account, const char *code, const char *format, ...)
+{
+	va_list arguments;
+
+	if (++account->warnings > MAX_WARNINGS)
+		return;
+	va_start(arguments, format);
+	send(account, code, format, arguments);
+	va_end(arguments);
+}
+
+__attribute__((format(printf, 3, 4))) static void
+conclude(const struct account *account, const char *code, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	send(account, code, format, arguments);
+	va_end(arguments);
+}
+
+void account_launch(struct account *account, const struct raw_launch *raw, bool unnamed)
+{
+	const struct launch *launch = &raw->launch;
+	int64_t duration_ns = launch->end_ns - launch->start_ns;
+
+	account->launches++;
+	account->ring_only += !launch->thread;
+	account->unnamed += unnamed;
+	if (launch->timing != TIMING_HARDWARE)
+		return;
+	account->hardware_timed++;
+	/* Polling cannot know when a launch from before the trace began. */
+	if (!launch->submit_ns)
+		return;
+	while (account->polled_excess_ns.count <= launch->kernel) {
+		if (!array_push(&account->polled_excess_ns, 0))
+			return;
+	}
+	account->polled_excess_ns.items[launch->kernel] += raw->polled_duration_ns - duration_ns;
+	account->compared_ns += duration_ns;
+}
+
+static int64_t timestamp_cost_ns(const struct account *account,
+				 const struct capture_options *options)
+{
+	return options->forced_timestamps ? account->hardware_timed * TIMESTAMP_COST_NS : 0;
+}
+
+void account_tally(const struct account *account, const struct capture_options *options,
+		   int64_t tallies[TALLY_COUNT])
+{
+	for (int i = 0; i < MISHAP_COUNT; i++)
+		tallies[TALLY_LOST_LAUNCHES] += mishaps[i].lost ? account->mishaps[i] : 0;
+	array_for_each(excess_ns, &account->polled_excess_ns)
+		tallies[TALLY_DISAGREEMENT_NS] += llabs(*excess_ns);
+	tallies[TALLY_LAUNCHES] += account->launches;
+	tallies[TALLY_RING_ONLY_LAUNCHES] += account->ring_only;
+	tallies[TALLY_COMPARED_NS] += account->compared_ns;
+	tallies[TALLY_PROBE_COST_NS] += account->probe_cost_ns;
+	tallies[TALLY_TIMESTAMP_COST_NS] += timestamp_cost_ns(account, options);
+	tallies[TALLY_PROCESS_NS] += account->process_ns;
+}
+
+void account_sum_up(const struct account *account, const struct capture_options *options)
+{
+	double cost_ns = timestamp_cost_ns(account, options);
+
+	for (int i = 0; i < MISHAP_COUNT; i++) {
+		if (account->mishaps[i])
+			conclude(account, mishaps[i].code, "%" PRIu64 " %s", account->mishaps[i],
+				 mishaps[i].text);
+	}
+	if (!account->launches)
+		conclude(account, "no_launches",
+			 "no kernel was seen to run in the traced processes");
+	if (account->unnamed)
+		conclude(account, "unknown_kernels",
+			 "%" PRIu64
+			 " launches are listed by address: their code object could not be read",
+			 account->unnamed);
+	if (cost_ns > 0 &&
+	    cost_ns + account->probe_cost_ns > options->overhead * account->process_ns)
+		conclude(account, "over_budget",
+			 "tracing may have slowed the launching threads by more than %g %%; "
+			 "--timing polled does without the hardware timestamps",
+			 options->overhead * 100);
+	if (account->warnings > MAX_WARNINGS)
+		conclude(account, "more_warnings",
+			 "%u more warnings about single processes are left out",
+			 account->warnings - MAX_WARNINGS);
+}
+
+void account_free(struct account *account)
+{
+	array_free(&account->polled_excess_ns);
+}

@@ -1,0 +1,29 @@
+/* Keeps count of what a trace saw and missed, and puts it into warnings. */
+#ifndef CAPTURE_ACCOUNT_H
+#define CAPTURE_ACCOUNT_H
+
+#include "capture/capture.h"
+#include "capture/harvest.h"
+
+struct account {
+	const struct capture_sink *sink;
+	uint64_t mishaps[MISHAP_COUNT];
+	uint64_t launches, ring_only, unnamed, hardware_timed;
+	int64_t compared_ns, probe_cost_ns, process_ns;
+	ARRAY(int64_t) polled_excess_ns; /* by kernel: polled minus hardware time */
+	unsigned int warnings;
+};
+
+/* Past some dozens they are only counted: a node may see a million processes. */
+void account_warn(struct account *account, const char *code, const char *format, ...)
+	__attribute__((format(printf, 3, 4)));
+
+/* For launches in scope, once named. */
+void account_launch(struct account *account, const struct raw_launch *raw, bool unnamed);
+
+void account_tally(const struct account *account, const struct capture_options *options,
+		   int64_t tallies[TALLY_COUNT]);
+void account_sum_up(const struct account *account, const struct capture_options *options);
+void account_free(struct account *account);
+
+#endif

@@ -1,0 +1,279 @@
+#include "capture/capture.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "capture/census.h"
+#include "capture/probe_cost.h"
+
+#define IDLE_STEP_NS (250 * NS_PER_MS)
+#define LAUNCH_BATCH 256
+
+struct capture {
+	struct station station;
+	struct capture_sink sink;
+	struct census census;
+	struct harvest harvest;
+	int kfd, wake_up;
+};
+
+static int open_kfd(struct capture *capture, struct error *error)
+{
+	capture->kfd = open("/dev/kfd", O_RDWR | O_CLOEXEC);
+	if (capture->kfd >= 0 && !fstat(capture->kfd, &capture->census.kfd))
+		return 0;
+	if (errno == EACCES || errno == EPERM)
+		return error_set(error, "no permission to open /dev/kfd; join its group (render or "
+					"video), or use sudo");
+	return error_set(error, "cannot open /dev/kfd: %m; load the amdgpu driver, or pass the "
+				"device into this container");
+}
+
+static int start_probes(struct capture *capture, struct error *error)
+{
+	struct station *station = &capture->station;
+	const struct capture_options *options = &station->options;
+	struct error why;
+
+	station->probes = probes_start(&capture->census.kfd, options->hip_calls, &why);
+	if (station->probes && options->probe == PROBE_NEVER)
+		return 0;
+	if (station->probes) {
+		station->probe_cost_ns = probe_cost_measure_ns(station->probes);
+		if (station->probe_cost_ns > 0) {
+			log_debug("a probe costs %.0f ns here", station->probe_cost_ns);
+			return 0;
+		}
+		error_format(&why, "uprobes do not work here (%m)");
+	}
+	if (options->probe == PROBE_ALWAYS || options->hip_calls)
+		return error_set(error,
+				 "%s needs probes, but %s; leave the option out to read the "
+				 "rings alone",
+				 options->hip_calls ? "--hip-calls" : "--probe always",
+				 why.message);
+	account_warn(
+		&station->account, "no_probes",
+		"%s, so launches are read from the rings alone: they have no thread and only "
+		"a rough submit time, and a process that exits abruptly may lose its last ones",
+		why.message);
+	return 0;
+}
+
+static int start_poller(struct capture *capture, struct error *error)
+{
+	struct station *station = &capture->station;
+	struct poller_options options = {
+		.probes = station->probes,
+		.clocks = station->clocks,
+		.polled_only = station->options.polled_only,
+		.on_activity = capture->sink.activity,
+		.context = capture->sink.context,
+	};
+
+	if (station->catalog->gpus.count > MAX_GPUS)
+		return error_set(error, "more than %d GPUs are visible; hide some with a cgroup",
+				 MAX_GPUS);
+	for (size_t i = 0; i < station->catalog->gpus.count; i++) {
+		gpu_clock_init(&station->clocks[i]);
+		options.sensors[i] = station->catalog->gpus.items[i].sensor;
+	}
+	options.wake_up = capture->wake_up = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	if (capture->wake_up >= 0)
+		station->poller = poller_start(&options);
+	return station->poller ? 0 : error_set(error, "cannot start the poller: %m");
+}
+
+struct capture *capture_start(struct catalog *catalog, const struct capture_options *options,
+			      const struct capture_sink *sink, struct error *error)
+{
+	struct capture *capture = calloc(1, sizeof(*capture));
+
+	if (!capture) {
+		error_format(error, "out of memory");
+		return NULL;
+	}
+	capture->kfd = capture->wake_up = -1;
+	capture->sink = *sink;
+	capture->station.options = *options;
+	capture->station.catalog = capture->station.names.catalog = catalog;
+	capture->station.account.sink = &capture->sink;
+	capture->census.station = &capture->station;
+	if (family_init(&capture->census.family, options, error) || open_kfd(capture, error) ||
+	    start_probes(capture, error) || start_poller(capture, error)) {
+		capture_free(capture);
+		return NULL;
+	}
+	census_begin(&capture->census);
+	poller_catch_up(capture->station.poller);
+	return capture;
+}
+
+void capture_descriptors(const struct capture *capture, struct pollfd *descriptors)
+{
+	const struct probes *probes = capture->station.probes;
+
+	descriptors[0] = (struct pollfd){ .fd = capture->wake_up, .events = POLLIN };
+	descriptors[1] =
+		(struct pollfd){ .fd = probes ? probes_descriptor(probes) : -1, .events = POLLIN };
+}
+
+static int64_t update_clocks(struct capture *capture, bool force)
+{
+	struct station *station = &capture->station;
+	int64_t due_ns = INT64_MAX;
+
+	for (size_t i = 0; i < station->catalog->gpus.count; i++) {
+		if (!station->gpu_in_use[i])
+			continue;
+		gpu_clock_update(&station->clocks[i], capture->kfd, station->options.kfd_ids[i],
+				 force);
+		due_ns = MIN(due_ns, station->clocks[i].due_ns);
+	}
+	return due_ns - clock_now_ns();
+}
+
+static bool is_outside_trace(const struct catalog *catalog, const struct launch *launch)
+{
+	return launch->end_ns < catalog->start_ns ||
+	       (catalog->end_ns && launch->start_ns > catalog->end_ns);
+}
+
+static void hand_on_launches(struct capture *capture)
+{
+	struct station *station = &capture->station;
+	struct gpu_process *process = NULL;
+	struct launch batch[LAUNCH_BATCH];
+	size_t count = 0;
+
+	array_for_each(raw, &capture->harvest.launches) {
+		if (is_outside_trace(station->catalog, &raw->launch))
+			continue;
+		if (!process || process->subject.id != raw->launch.process)
+			process = census_process(&capture->census, raw->launch.process);
+		if (process && process_name_launch(process, station, raw))
+			batch[count++] = raw->launch;
+		else
+			station->account.mishaps[MISHAP_BACKLOG]++;
+		if (count == LAUNCH_BATCH) {
+			capture->sink.launches(capture->sink.context, batch, count);
+			count = 0;
+		}
+	}
+	if (count)
+		capture->sink.launches(capture->sink.context, batch, count);
+}
+
+static void collect(struct capture *capture)
+{
+	struct harvest *harvest = &capture->harvest;
+	eventfd_t count;
+
+	eventfd_read(capture->wake_up, &count);
+	poller_collect(capture->station.poller, harvest);
+	/* Notices first: they list the code objects that these launches came from. */
+	census_take_notices(&capture->census);
+	array_for_each(sighting, &harvest->sightings) {
+		struct gpu_process *process = census_process(&capture->census, sighting->process);
+
+		if (process)
+			process_prepare_name(process, sighting);
+	}
+	hand_on_launches(capture);
+	for (int i = 0; i < MISHAP_COUNT; i++)
+		capture->station.account.mishaps[i] += harvest->mishaps[i];
+}
+
+/* Marks, before a harvest, the processes whose last launches it will hold. */
+static void mark_finished(struct capture *capture)
+{
+	array_for_each(process, &capture->census.processes)
+		(*process)->finished = (*process)->ended && !(*process)->subject.queues;
+}
+
+static void close_processes(struct capture *capture, bool all)
+{
+	size_t kept = 0;
+
+	array_for_each(process, &capture->census.processes) {
+		if (all || ((*process)->finished && !(*process)->subject.queues))
+			process_close(*process, &capture->station);
+		else
+			capture->census.processes.items[kept++] = *process;
+	}
+	capture->census.processes.count = kept;
+}
+
+int64_t capture_step(struct capture *capture)
+{
+	int64_t wait_ns = IDLE_STEP_NS, next_ns;
+
+	mark_finished(capture);
+	collect(capture);
+	close_processes(capture, false);
+	next_ns = census_search(&capture->census);
+	wait_ns = MIN(wait_ns, next_ns);
+	array_for_each(process, &capture->census.processes) {
+		next_ns = process_tend(*process, &capture->station);
+		wait_ns = MIN(wait_ns, next_ns);
+	}
+	next_ns = update_clocks(capture, false);
+	return CLAMP(next_ns, 0, MAX(wait_ns, 0));
+}
+
+bool capture_sees_gpu_use(const struct capture *capture)
+{
+	array_for_each(process, &capture->census.processes) {
+		if ((*process)->subject.in_scope && !(*process)->ended)
+			return true;
+	}
+	return false;
+}
+
+bool capture_is_over(const struct capture *capture)
+{
+	return !capture_sees_gpu_use(capture) &&
+	       family_ancestors_have_ended(&capture->census.family);
+}
+
+void capture_finish(struct capture *capture)
+{
+	struct station *station = &capture->station;
+
+	census_take_notices(&capture->census);
+	array_for_each(process, &capture->census.processes)
+		process_tend(*process, station);
+	update_clocks(capture, true);
+	poller_stop(station->poller);
+	collect(capture);
+	close_processes(capture, true);
+	account_sum_up(&station->account, &station->options);
+}
+
+void capture_tally(const struct capture *capture, int64_t tallies[TALLY_COUNT])
+{
+	account_tally(&capture->station.account, &capture->station.options, tallies);
+}
+
+void capture_free(struct capture *capture)
+{
+	if (!capture)
+		return;
+	poller_free(capture->station.poller);
+	close_processes(capture, true);
+	array_free(&capture->census.processes);
+	family_free(&capture->census.family);
+	probes_free(capture->station.probes);
+	names_free(&capture->station.names);
+	account_free(&capture->station.account);
+	harvest_free(&capture->harvest);
+	if (capture->kfd >= 0)
+		close(capture->kfd);
+	if (capture->wake_up >= 0)
+		close(capture->wake_up);
+	free(capture);
+}

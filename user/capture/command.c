@@ -1,0 +1,131 @@
+#include "capture/command.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define STATUS_CANNOT_RUN 126
+#define STATUS_NOT_FOUND 127
+#define STATUS_SIGNALLED 128
+
+#define RUN 'r'
+#define CANCEL 'c'
+
+static void ask_for_timestamps(void)
+{
+	/* The first is ROCm 5.3's name, the second that of later releases. */
+	setenv("HIP_FORCE_QUEUE_PROFILING", "1", false);
+	setenv("GPU_FORCE_QUEUE_PROFILING", "1", false);
+	/* A stream stalls when its signals run out. Far more would use up the driver's events. */
+	setenv("ROC_SIGNAL_POOL_SIZE", "1024", false);
+}
+
+__attribute__((noreturn)) static void be_child(int gate, char **argv, const struct invoker *invoker,
+					       bool force_timestamps)
+{
+	char order = 0;
+	int cause;
+
+	/* With no order, the tracer has died while it started. The job is still wanted. */
+	while (read(gate, &order, 1) < 0 && errno == EINTR)
+		;
+	if (order == CANCEL)
+		_exit(0);
+	if (force_timestamps && order == RUN)
+		ask_for_timestamps();
+	if (invoker_become(invoker))
+		execvp(argv[0], argv);
+	cause = errno;
+	send(gate, &cause, sizeof(cause), MSG_NOSIGNAL);
+	_exit(cause == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN);
+}
+
+int command_prepare(struct command *command, char **argv, const struct invoker *invoker,
+		    bool force_timestamps, struct error *error)
+{
+	int ends[2];
+
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
+		return error_set(error, "cannot start %s: %m", argv[0]);
+	/* Its orphans then stay our descendants, and so in scope and readable under Yama. */
+	prctl(PR_SET_CHILD_SUBREAPER, 1);
+	*command = (struct command){ .pid = fork(), .gate = ends[0], .name = argv[0] };
+	if (!command->pid) {
+		close(ends[0]);
+		be_child(ends[1], argv, invoker, force_timestamps);
+	}
+	/* Inherited as ignored, it would make the kernel discard the exit status. */
+	signal(SIGCHLD, SIG_DFL);
+	close(ends[1]);
+	if (command->pid > 0)
+		return 0;
+	close(ends[0]);
+	return error_set(error, "cannot start %s: %m", argv[0]);
+}
+
+static void reap(struct command *command, int flags)
+{
+	int status;
+	pid_t pid;
+
+	while ((pid = waitpid(flags ? -1 : command->pid, &status, flags)) > 0) {
+		if (pid != command->pid)
+			continue;
+		command->ended = true;
+		command->status = WIFEXITED(status) ? WEXITSTATUS(status)
+						    : STATUS_SIGNALLED + WTERMSIG(status);
+	}
+}
+
+/* Returns the child's errno, or 0 if it ran exec or ended. */
+static int send_order(struct command *command, char order)
+{
+	int cause = 0;
+
+	send(command->gate, &order, 1, MSG_NOSIGNAL);
+	if (read(command->gate, &cause, sizeof(cause)) != sizeof(cause))
+		cause = 0;
+	close(command->gate);
+	command->gate = -1;
+	return cause;
+}
+
+int command_release(struct command *command, struct error *error)
+{
+	int cause = send_order(command, RUN);
+
+	if (!cause)
+		return 0;
+	reap(command, 0);
+	errno = cause;
+	return error_set(error, "cannot run %s: %m; check its name and permissions%s",
+			 command->name, getenv("SUDO_UID") ? " (sudo changes PATH)" : "");
+}
+
+void command_cancel(struct command *command)
+{
+	if (command->gate < 0)
+		return;
+	send_order(command, CANCEL);
+	reap(command, 0);
+}
+
+void command_take_signal(struct command *command, const struct signalfd_siginfo *signal)
+{
+	/* A terminal signals the whole group, except that its hang-up goes to the leader alone. */
+	bool has_it = signal->ssi_code == SI_KERNEL && getpgid(command->pid) == getpgrp() &&
+		      (signal->ssi_signo == SIGINT || signal->ssi_signo == SIGQUIT ||
+		       (signal->ssi_signo == SIGHUP && getsid(0) != getpid()));
+	/* Raised by the tracer's own writes, or sent by the command to its whole group. */
+	bool not_for_it =
+		signal->ssi_pid == (uint32_t)getpid() || signal->ssi_pid == (uint32_t)command->pid;
+
+	if (signal->ssi_signo == SIGCHLD)
+		reap(command, WNOHANG);
+	else if (!command->ended && !has_it && !not_for_it)
+		kill(command->pid, signal->ssi_signo);
+}

@@ -1,0 +1,45 @@
+/* What the poller hands to the main thread. */
+#ifndef CAPTURE_HARVEST_H
+#define CAPTURE_HARVEST_H
+
+#include "base/array.h"
+#include "base/launch.h"
+
+/* A launch that has no name yet. */
+struct raw_launch {
+	struct launch launch;
+	uint64_t kernel_object, api;
+	int64_t polled_duration_ns; /* what polling alone would have said */
+};
+
+/* A kernel's first launch, reported at once: its process may be gone by the time it has run. */
+struct sighting {
+	uint32_t process;
+	uint64_t kernel_object;
+	int64_t time_ns;
+};
+
+enum mishap {
+	MISHAP_LAPPED,      /* packets overwritten before they were read */
+	MISHAP_UNFINISHED,  /* launches still queued at the last look before their queue vanished */
+	MISHAP_ABRUPT_EXIT, /* queues that vanished while in use, with no probe to see the end */
+	MISHAP_BACKLOG,     /* launches dropped because the main thread fell behind */
+	MISHAP_UNREADABLE,  /* queues that the driver created, and that could not be read */
+	MISHAP_BAD_TIMESTAMP, /* hardware times that contradict the host's clock */
+	MISHAP_UNORDERED,     /* polled launches that may have overlapped in their queue */
+	MISHAP_COUNT,
+};
+
+struct harvest {
+	ARRAY(struct raw_launch) launches;
+	ARRAY(struct sighting) sightings;
+	uint64_t mishaps[MISHAP_COUNT];
+};
+
+static inline void harvest_free(struct harvest *harvest)
+{
+	array_free(&harvest->launches);
+	array_free(&harvest->sightings);
+}
+
+#endif

@@ -1,0 +1,189 @@
+#include "capture/journal.h"
+
+#include <string.h>
+
+#include "base/hash.h"
+
+/* Newer HIP rings once for up to this many packets of a graph. */
+#define MAX_BATCH 256
+#define MAX_SIGNALS 65536
+/* A read index that moves in batches may trail the running packet by this much. */
+#define INDEX_LAG 4
+
+struct signal_use {
+	uint64_t signal, index;
+	UT_hash_handle hh;
+};
+
+void journal_restart(struct journal *journal, uint64_t first)
+{
+	journal->entries.count = 0;
+	journal->first = journal->unread = journal->published = journal->unsignalled = first;
+	hash_free_all(journal->signal_uses, free);
+}
+
+void journal_free(struct journal *journal)
+{
+	journal_restart(journal, 0);
+	array_free(&journal->entries);
+}
+
+bool journal_extend(struct journal *journal, uint64_t end)
+{
+	if (end <= journal_end(journal))
+		return true;
+	if (end - journal->first > JOURNAL_MAX_ENTRIES ||
+	    !array_reserve(&journal->entries, end - journal->first))
+		return false;
+	while (journal_end(journal) < end)
+		journal->entries.items[journal->entries.count++] =
+			(struct entry){ .earliest_ns = journal->polled_ns };
+	return true;
+}
+
+void journal_drop(struct journal *journal, size_t count)
+{
+	if (!count)
+		return;
+	journal->entries.count -= count;
+	journal->first += count;
+	journal->unsignalled = MAX(journal->unsignalled, journal->first);
+	memmove(journal->entries.items, journal->entries.items + count,
+		journal->entries.count * sizeof(struct entry));
+}
+
+static void settle(struct journal *journal, uint64_t index, enum entry_state state)
+{
+	const struct entry *entry;
+
+	journal_entry(journal, index)->state = state;
+	journal->published = MAX(journal->published, index + 1);
+	while ((entry = journal_entry(journal, journal->unread)) && entry->state != ENTRY_UNREAD)
+		journal->unread++;
+}
+
+/* Runtimes recycle signals, so timestamps belong to a packet only until the next use. */
+static void link_signal(struct journal *journal, uint64_t index, struct entry *entry)
+{
+	struct signal_use *use;
+	struct entry *previous;
+
+	HASH_FIND(hh, journal->signal_uses, &entry->signal, sizeof(entry->signal), use);
+	if (use && use->index > index) {
+		entry->next_use = use->index;
+	} else if (use) {
+		previous = journal_entry(journal, use->index);
+		if (previous)
+			previous->next_use = index;
+		use->index = index;
+	} else {
+		if (HASH_COUNT(journal->signal_uses) >= MAX_SIGNALS)
+			hash_free_all(journal->signal_uses, free);
+		use = malloc(sizeof(*use));
+		if (!use)
+			return;
+		*use = (struct signal_use){ .signal = entry->signal, .index = index };
+		HASH_ADD(hh, journal->signal_uses, signal, sizeof(use->signal), use);
+		if (!hash_added(use))
+			free(use);
+	}
+}
+
+void journal_record(struct journal *journal, uint64_t index, const struct aql_packet *packet)
+{
+	struct entry *entry = journal_entry(journal, index);
+
+	if (!entry || entry->state == ENTRY_READ)
+		return;
+	entry->dispatch = packet_decode(packet);
+	/* An invalidated header no longer says. */
+	entry->ordered = packet->type == AQL_INVALID || packet->flags & AQL_FLAG_BARRIER;
+	entry->signal = packet->completion_signal;
+	if (entry->signal) {
+		entry->awaits_signal = true;
+		journal->unsignalled = MIN(journal->unsignalled, index);
+		link_signal(journal, index, entry);
+	}
+	settle(journal, index, ENTRY_READ);
+}
+
+void journal_lose(struct journal *journal, uint64_t index)
+{
+	struct entry *entry = journal_entry(journal, index);
+
+	if (!entry || entry->state != ENTRY_UNREAD)
+		return;
+	settle(journal, index, ENTRY_LOST);
+	/* It may have reused the signal of any packet before it. */
+	for (; journal->unsignalled < index; journal->unsignalled++)
+		journal_entry(journal, journal->unsignalled)->awaits_signal = false;
+}
+
+static void credit(struct entry *entry, const struct packet_event *event)
+{
+	entry->submit_ns = event->event.time_ns;
+	entry->thread = event->thread;
+	entry->api = event->doorbell.api;
+}
+
+/* Credits the neighbours on one side that have no doorbell. One that comes later overrides this. */
+static void credit_batch(struct journal *journal, const struct packet_event *event, int direction)
+{
+	for (int distance = 1; distance < MAX_BATCH; distance++) {
+		uint64_t index = event->index + (int64_t)direction * distance;
+		struct entry *entry = journal_entry(journal, index);
+
+		if (!entry || entry->submit_ns || index < journal->probed_from ||
+		    index >= event->write_index)
+			break;
+		credit(entry, event);
+	}
+}
+
+void journal_ring_doorbell(struct journal *journal, const struct packet_event *event)
+{
+	static const struct aql_packet unreadable;
+	uint64_t index = event->index;
+	struct entry *entry;
+
+	if (index >= event->write_index || !journal_extend(journal, index + 1))
+		return;
+	entry = journal_entry(journal, index);
+	if (!entry)
+		return;
+	credit(entry, event);
+	/* A thread that was held up before ringing may find its slot reused. */
+	if (event->write_index - index <= event->ring_size &&
+	    memcmp(&event->packet, &unreadable, sizeof(unreadable)) != 0)
+		journal_record(journal, index, &event->packet);
+
+	/* A batch's doorbell names its last packet or, in some releases, its first. */
+	credit_batch(journal, event, -1);
+	if (event->doorbell.next_is_published &&
+	    journal_extend(journal, MIN(event->write_index, index + MAX_BATCH)))
+		credit_batch(journal, event, 1);
+}
+
+void journal_offer_signal(struct journal *journal, uint64_t index,
+			  const struct signal_reading *reading)
+{
+	struct entry *entry = journal_entry(journal, index);
+
+	if (!entry || !entry->awaits_signal)
+		return;
+	/* Armed: for this packet, or again for a later use, which leaves the timestamps in place.
+	 */
+	if (reading->value > 0 && reading->passed_before < index + 2)
+		return;
+	entry->awaits_signal = false;
+	entry->start_ticks = reading->start_ticks;
+	entry->end_ticks = reading->end_ticks;
+	entry->ticks_read_ns = reading->time_ns;
+	entry->horizon = MIN(reading->read_index_after + INDEX_LAG, reading->write_index_after - 1);
+}
+
+bool entry_has_ticks(const struct entry *entry)
+{
+	return entry->start_ticks && entry->start_ticks <= entry->end_ticks &&
+	       (!entry->next_use || entry->next_use > entry->horizon);
+}

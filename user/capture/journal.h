@@ -1,0 +1,93 @@
+/*
+ * One entry for each packet of a queue, from when it is first heard of until it is handed on.
+ * The ring reader and the probes both write here; the index is what makes them count it once.
+ */
+#ifndef CAPTURE_JOURNAL_H
+#define CAPTURE_JOURNAL_H
+
+#include "base/array.h"
+#include "capture/packet.h"
+
+/* More than the largest ring, so that a full one fits beside what waits to be handed on. */
+#define JOURNAL_MAX_ENTRIES (1 << 18)
+
+enum entry_state {
+	ENTRY_UNREAD,
+	ENTRY_READ,
+	ENTRY_LOST, /* overwritten before anything read it */
+};
+
+struct entry {
+	struct dispatch dispatch;
+	int64_t earliest_ns; /* it had not started by then; 0 if it was there at attach */
+
+	int64_t submit_ns;
+	uint64_t api;
+	uint32_t thread;
+
+	uint8_t state; /* enum entry_state */
+	bool ordered;  /* it waits for the packets before it */
+	bool awaits_signal;
+
+	uint64_t signal;
+	uint64_t next_use; /* the next packet with the same signal, or 0 */
+	uint64_t start_ticks, end_ticks;
+	uint64_t horizon; /* the last packet that could have started when the ticks were read */
+	int64_t ticks_read_ns;
+};
+
+struct signal_use;
+
+struct journal {
+	ARRAY(struct entry) entries;
+	uint64_t first;       /* the index of entries.items[0] */
+	uint64_t unread;      /* the first entry that is neither read nor lost */
+	uint64_t published;   /* one past the last that is */
+	uint64_t unsignalled; /* no entry before this one awaits its signal */
+	int64_t polled_ns;    /* when the last finished poll began */
+	/* From here on the probe saw every doorbell, so a packet without one is part of a batch. */
+	uint64_t probed_from;
+	struct signal_use *signal_uses;
+};
+
+static inline uint64_t journal_end(const struct journal *journal)
+{
+	return journal->first + journal->entries.count;
+}
+
+/* NULL if it has been handed on, or is not there yet. */
+static inline struct entry *journal_entry(const struct journal *journal, uint64_t index)
+{
+	return index >= journal->first && index < journal_end(journal)
+		       ? &journal->entries.items[index - journal->first]
+		       : NULL;
+}
+
+/* Empties it, and makes `first` the next packet. */
+void journal_restart(struct journal *journal, uint64_t first);
+void journal_free(struct journal *journal);
+
+/* Makes room for the packets below `end`. False if those are too many. */
+bool journal_extend(struct journal *journal, uint64_t end);
+void journal_drop(struct journal *journal, size_t count);
+
+/* These leave alone an entry that is already read. */
+void journal_record(struct journal *journal, uint64_t index, const struct aql_packet *packet);
+void journal_lose(struct journal *journal, uint64_t index);
+
+void journal_ring_doorbell(struct journal *journal, const struct packet_event *event);
+
+/* A reading of a packet's signal, and the queue's indices just before and after it. */
+struct signal_reading {
+	int64_t value;
+	uint64_t start_ticks, end_ticks;
+	uint64_t passed_before, read_index_after, write_index_after;
+	int64_t time_ns;
+};
+
+void journal_offer_signal(struct journal *journal, uint64_t index,
+			  const struct signal_reading *reading);
+/* Whether the ticks are the packet's own. Final once every packet up to the horizon is read. */
+bool entry_has_ticks(const struct entry *entry);
+
+#endif

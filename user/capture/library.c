@@ -1,0 +1,151 @@
+#include "capture/library.h"
+
+#include <fcntl.h>
+#include <gelf.h>
+#include <inttypes.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/files.h"
+#include "capture/procfs.h"
+
+/* libelf reads a table whole, and the file is somebody else's. */
+#define MAX_TABLE_BYTES (64 << 20)
+
+struct library {
+	int file;
+	Elf *elf;
+	uint64_t bias;
+};
+
+/* The file that is mapped, even if it was deleted or lies in another mount namespace. */
+static int open_mapped(pid_t pid, const struct mapping *mapping)
+{
+	int handle = file_open(O_PATH, "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid,
+			       mapping->start, mapping->end);
+	bool exact = handle >= 0;
+	struct stat status;
+	int file = -1;
+
+	/* Only root may follow those links. */
+	if (!exact)
+		handle = file_open(O_PATH, "/proc/%d/root%s", pid, mapping->path);
+	if (handle < 0)
+		return -1;
+	if (!fstat(handle, &status) && S_ISREG(status.st_mode) && (exact || geteuid()))
+		file = file_open(O_RDONLY, "/proc/self/fd/%d", handle);
+	close(handle);
+	return file;
+}
+
+static bool find_segment(const struct library *library, size_t *next, GElf_Phdr *segment)
+{
+	while (gelf_getphdr(library->elf, (*next)++, segment)) {
+		if (segment->p_type == PT_LOAD)
+			return true;
+	}
+	return false;
+}
+
+static struct library *open_at(pid_t pid, const struct mapping *mapping)
+{
+	struct library *library = calloc(1, sizeof(*library));
+	GElf_Phdr segment;
+	size_t next = 0;
+
+	if (!library)
+		return NULL;
+	elf_version(EV_CURRENT);
+	library->file = open_mapped(pid, mapping);
+	/* Read, not mapped: its owner could truncate it under us. */
+	library->elf = library->file < 0 ? NULL : elf_begin(library->file, ELF_C_READ, NULL);
+	if (!library->elf || !find_segment(library, &next, &segment)) {
+		library_close(library);
+		return NULL;
+	}
+	library->bias = mapping->start - (segment.p_vaddr - segment.p_offset);
+	return library;
+}
+
+struct library *library_open(pid_t pid, const char *name)
+{
+	struct maps maps = maps_open(pid);
+	struct library *library = NULL;
+	struct mapping mapping;
+	char link[32], executable[PATH_MAX] = "";
+
+	snprintf(link, sizeof(link), "/proc/%d/exe", pid);
+	if (!name && readlink(link, executable, sizeof(executable) - 1) < 0)
+		executable[0] = 0;
+	while (!library && maps_next(&maps, &mapping)) {
+		const char *file_name = strrchr(mapping.path, '/');
+
+		if (file_name && !mapping.offset && mapping.permissions[3] == 'p' &&
+		    (name ? strstr(file_name, name) != NULL : !strcmp(mapping.path, executable)))
+			library = open_at(pid, &mapping);
+	}
+	maps_close(&maps);
+	return library;
+}
+
+void library_close(struct library *library)
+{
+	if (!library)
+		return;
+	elf_end(library->elf);
+	if (library->file >= 0)
+		close(library->file);
+	free(library);
+}
+
+int library_file(const struct library *library)
+{
+	return library->file;
+}
+
+static uint64_t find_in_table(const struct library *library, Elf_Scn *section,
+			      const GElf_Shdr *header, const char *wanted)
+{
+	GElf_Shdr strings;
+	Elf_Data *table;
+	GElf_Sym symbol;
+
+	if (header->sh_size > MAX_TABLE_BYTES ||
+	    !gelf_getshdr(elf_getscn(library->elf, header->sh_link), &strings) ||
+	    strings.sh_size > MAX_TABLE_BYTES || strings.sh_flags & SHF_COMPRESSED)
+		return 0;
+	table = elf_getdata(section, NULL);
+	for (int i = 0; table && gelf_getsym(table, i, &symbol); i++) {
+		const char *name = elf_strptr(library->elf, header->sh_link, symbol.st_name);
+
+		if (name && symbol.st_shndx != SHN_UNDEF && !strcmp(name, wanted))
+			return library->bias + symbol.st_value;
+	}
+	return 0;
+}
+
+uint64_t library_find(const struct library *library, const char *symbol)
+{
+	Elf_Scn *section = NULL;
+	uint64_t address = 0;
+	GElf_Shdr header;
+
+	while (!address && (section = elf_nextscn(library->elf, section))) {
+		if (gelf_getshdr(section, &header) &&
+		    (header.sh_type == SHT_DYNSYM || header.sh_type == SHT_SYMTAB))
+			address = find_in_table(library, section, &header, symbol);
+	}
+	return address;
+}
+
+uint64_t library_code_offset(const struct library *library, uint64_t address)
+{
+	uint64_t relative = address - library->bias;
+	GElf_Phdr segment;
+
+	for (size_t next = 0; find_segment(library, &next, &segment);) {
+		if (segment.p_flags & PF_X && relative - segment.p_vaddr < segment.p_filesz)
+			return relative - segment.p_vaddr + segment.p_offset;
+	}
+	return 0;
+}

@@ -1,0 +1,21 @@
+/* A host library, or the executable, as one process has it loaded. */
+#ifndef CAPTURE_LIBRARY_H
+#define CAPTURE_LIBRARY_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+struct library;
+
+/* The first whose file name contains `name`; with NULL, the executable. NULL if there is none. */
+struct library *library_open(pid_t pid, const char *name);
+void library_close(struct library *library);
+
+int library_file(const struct library *library);
+/* A defined symbol's address in the process, or 0. */
+uint64_t library_find(const struct library *library, const char *symbol);
+/* The file offset of an address in its code; 0 for any other address. */
+uint64_t library_code_offset(const struct library *library, uint64_t address);
+
+#endif

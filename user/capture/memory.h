@@ -1,0 +1,34 @@
+/* Reads another process's memory, without stopping it. Nothing read this way can be trusted. */
+#ifndef CAPTURE_MEMORY_H
+#define CAPTURE_MEMORY_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#define MEMORY_MAX_PIECES 256
+
+struct memory {
+	pid_t pid;
+	int file; /* /proc/PID/mem, or -1 */
+};
+
+struct memory_piece {
+	uint64_t address;
+	void *buffer;
+	size_t size;
+};
+
+/* False, with errno set, if it may not be read. It is still safe to use and to close then. */
+bool memory_open(struct memory *memory, pid_t pid);
+void memory_close(struct memory *memory);
+
+/* False once the process has exited or called exec. */
+bool memory_is_alive(const struct memory *memory);
+
+/* Reads the pieces in order, usually in one system call, and returns how many it read whole. */
+size_t memory_gather(const struct memory *memory, const struct memory_piece *pieces, size_t count);
+bool memory_read(const struct memory *memory, uint64_t address, void *buffer, size_t size);
+bool memory_read_string(const struct memory *memory, uint64_t address, char *text, size_t size);
+
+#endif

@@ -1,0 +1,30 @@
+/* The code objects that one process has loaded over time, and so the names of its kernels. */
+#ifndef CAPTURE_MODULES_H
+#define CAPTURE_MODULES_H
+
+#include "capture/memory.h"
+#include "capture/procfs.h"
+
+struct modules;
+
+/* `debug` is the address of ROCr's list. */
+struct modules *modules_new(const struct memory *memory, const struct process_facts *facts,
+			    uint64_t debug);
+void modules_free(struct modules *modules);
+
+/* Reads the list again. */
+void modules_refresh(struct modules *modules);
+/* A probe saw this one being loaded. */
+void modules_add(struct modules *modules, uint64_t base, const char *uri, int64_t time_ns);
+
+/* An answer holds for launches that started between `from_ns` and `until_ns`. */
+struct symbol_answer {
+	const char *symbol; /* NULL if unknown; valid until the next call */
+	int64_t from_ns, until_ns;
+};
+
+struct symbol_answer modules_find(struct modules *modules, uint64_t kernel_object, int64_t time_ns);
+/* Changes whenever earlier answers may no longer hold. */
+uint64_t modules_version(const struct modules *modules);
+
+#endif

@@ -1,0 +1,154 @@
+#include "capture/naming.h"
+
+#include <inttypes.h>
+
+#include "base/demangle.h"
+#include "base/hash.h"
+
+#define MAX_CACHED 65536
+#define INTERNAL_NAME "[ROCr internal]"
+
+struct interned_kernel {
+	uint32_t id;
+	UT_hash_handle hh; /* keyed by the catalog's copy of the name */
+};
+
+struct cached_kernel {
+	uint64_t address;
+	bool internal, named;
+	struct kernel_name name;
+	uint64_t version;
+	int64_t from_ns, until_ns;
+	UT_hash_handle hh;
+};
+
+static uint32_t intern(struct names *names, const char *symbol)
+{
+	struct kernel kernel = { demangle_kernel(symbol), strdup(symbol) };
+	struct interned_kernel *interned = NULL;
+	struct catalog *catalog = names->catalog;
+	uint32_t id = NO_KERNEL;
+
+	if (kernel.name)
+		HASH_FIND_STR(names->kernels, kernel.name, interned);
+	if (interned) {
+		id = interned->id;
+	} else if (kernel.name && kernel.symbol &&
+		   array_reserve(&catalog->kernels, catalog->kernels.count + 1) &&
+		   (interned = malloc(sizeof(*interned)))) {
+		interned->id = catalog->kernels.count;
+		HASH_ADD_KEYPTR(hh, names->kernels, kernel.name, strlen(kernel.name), interned);
+		if (hash_added(interned)) {
+			catalog->kernels.items[catalog->kernels.count++] = kernel;
+			return interned->id;
+		}
+		free(interned);
+	}
+	free(kernel.name);
+	free(kernel.symbol);
+	return id;
+}
+
+static struct cached_kernel *cache_entry(struct name_cache *cache, uint64_t address)
+{
+	struct cached_kernel *cached;
+
+	HASH_FIND(hh, cache->kernels, &address, sizeof(address), cached);
+	if (cached)
+		return cached;
+	if (HASH_COUNT(cache->kernels) >= MAX_CACHED)
+		name_cache_free(cache);
+	cached = calloc(1, sizeof(*cached));
+	if (!cached)
+		return NULL;
+	cached->address = address;
+	HASH_ADD(hh, cache->kernels, address, sizeof(address), cached);
+	if (hash_added(cached))
+		return cached;
+	free(cached);
+	return NULL;
+}
+
+/* ROCr's copy and fill shaders bypass the loader, and lie in plain host memory. */
+static bool is_in_host_memory(pid_t pid, uint64_t address)
+{
+	struct maps maps = maps_open(pid);
+	struct mapping mapping;
+	bool found = false;
+
+	while (maps_next(&maps, &mapping) && mapping.start <= address)
+		found = address < mapping.end && !mapping.path[0] && mapping.permissions[0] == 'r';
+	maps_close(&maps);
+	return found;
+}
+
+void names_prepare(const struct name_source *source, uint64_t kernel_object, int64_t time_ns)
+{
+	struct cached_kernel *cached;
+
+	if (source->modules && modules_find(source->modules, kernel_object, time_ns).symbol)
+		return;
+	if (source->modules) {
+		modules_refresh(source->modules);
+		if (modules_find(source->modules, kernel_object, time_ns).symbol)
+			return;
+	}
+	cached = cache_entry(source->cache, kernel_object);
+	if (cached)
+		cached->internal = is_in_host_memory(source->pid, kernel_object);
+}
+
+struct kernel_name names_kernel(struct names *names, const struct name_source *source,
+				uint64_t kernel_object, int64_t time_ns)
+{
+	struct cached_kernel *cached = cache_entry(source->cache, kernel_object);
+	uint64_t version = source->modules ? modules_version(source->modules) : 0;
+	struct symbol_answer answer = { .until_ns = INT64_MAX };
+	char label[80];
+
+	if (!cached)
+		return (struct kernel_name){ NO_KERNEL, true };
+	if (cached->named && cached->version == version && time_ns >= cached->from_ns &&
+	    time_ns < cached->until_ns)
+		return cached->name;
+	if (source->modules)
+		answer = modules_find(source->modules, kernel_object, time_ns);
+	/* A neighbour's kernels only have to be told apart; what they are is its own business. */
+	snprintf(label, sizeof(label), "[%s kernel 0x%" PRIx64 " of PID %d]",
+		 source->in_scope ? "unknown" : "neighbour's", kernel_object, source->pid);
+	cached->name.id = intern(names, answer.symbol ?: cached->internal ? INTERNAL_NAME : label);
+	cached->name.unknown = source->in_scope && !answer.symbol && !cached->internal;
+	cached->named = true;
+	cached->version = version;
+	cached->from_ns = answer.from_ns;
+	cached->until_ns = answer.until_ns;
+	return cached->name;
+}
+
+uint32_t names_api(struct names *names, const char *call)
+{
+	struct catalog *catalog = names->catalog;
+	char *copy;
+
+	if (!call)
+		return 0;
+	for (size_t i = 0; i < catalog->apis.count; i++) {
+		if (!strcmp(catalog->apis.items[i], call))
+			return i + 1;
+	}
+	copy = strdup(call);
+	if (copy && array_push(&catalog->apis, copy))
+		return catalog->apis.count;
+	free(copy);
+	return 0;
+}
+
+void names_free(struct names *names)
+{
+	hash_free_all(names->kernels, free);
+}
+
+void name_cache_free(struct name_cache *cache)
+{
+	hash_free_all(cache->kernels, free);
+}

@@ -1,0 +1,47 @@
+/* Gives kernels and HIP calls their ids in the catalog. */
+#ifndef CAPTURE_NAMING_H
+#define CAPTURE_NAMING_H
+
+#include "base/catalog.h"
+#include "capture/modules.h"
+
+#define NO_KERNEL UINT32_MAX
+
+struct interned_kernel;
+struct cached_kernel;
+
+/* One for the whole trace. */
+struct names {
+	struct catalog *catalog;
+	struct interned_kernel *kernels;
+};
+
+/* One for each process. */
+struct name_cache {
+	struct cached_kernel *kernels;
+};
+
+/* What there is to go by for one process. `modules` is NULL if its names are not to be had. */
+struct name_source {
+	struct name_cache *cache;
+	struct modules *modules;
+	pid_t pid;
+	bool in_scope;
+};
+
+struct kernel_name {
+	uint32_t id; /* NO_KERNEL if memory ran out */
+	bool unknown;
+};
+
+/* Reads now what it would take to name this kernel after its process has gone. */
+void names_prepare(const struct name_source *source, uint64_t kernel_object, int64_t time_ns);
+struct kernel_name names_kernel(struct names *names, const struct name_source *source,
+				uint64_t kernel_object, int64_t time_ns);
+/* For launch.api. */
+uint32_t names_api(struct names *names, const char *call);
+
+void names_free(struct names *names);
+void name_cache_free(struct name_cache *cache);
+
+#endif

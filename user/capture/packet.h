@@ -1,0 +1,18 @@
+/* What an AQL packet is, also after the GPU has invalidated its header. */
+#ifndef CAPTURE_PACKET_H
+#define CAPTURE_PACKET_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "shared.h"
+
+struct dispatch {
+	uint64_t kernel_object; /* 0 for barriers and everything else that is not a kernel */
+	uint32_t grid[3];
+	uint16_t workgroup[3];
+};
+
+struct dispatch packet_decode(const struct aql_packet *packet);
+
+#endif

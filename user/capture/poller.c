@@ -1,0 +1,407 @@
+#include "capture/poller.h"
+
+#include <string.h>
+#include <sys/eventfd.h>
+
+#include "base/alarm.h"
+#include "base/scheduling.h"
+
+/*
+ * Mean times between polls. Each is drawn at random around its mean, or a loop of kernels could
+ * fall into step with the polls and always be caught in the same kernel.
+ */
+#define BUSY_POLL_NS (400 * NS_PER_US)
+#define IDLE_POLL_NS (1500 * NS_PER_US)
+#define LINGER_NS (200 * NS_PER_MS)
+/* For a neighbour on a sensor that nothing in scope uses: it only has to be told from quiet. */
+#define DISTANT_POLL_NS (8 * NS_PER_MS)
+#define NO_QUEUE_NS (500 * NS_PER_MS)
+
+/* For ROCr to finish a queue after its ioctl, and for the main thread to pass it on. */
+#define ADOPTION_NS (2 * NS_PER_S)
+#define MAX_STRAYS 32768
+#define MAX_UNCOLLECTED 65536
+
+struct watched {
+	struct queue *queue;
+	int64_t due_ns; /* for a distant neighbour */
+	bool gone;
+};
+
+struct expected {
+	struct queue_spec spec;
+	int64_t since_ns;
+};
+
+struct poller {
+	struct poller_options options;
+	pthread_t thread;
+	struct alarm alarm;
+	atomic_bool stopping;
+	atomic_uint rounds;
+
+	pthread_mutex_t lock; /* guards these two */
+	ARRAY(struct queue_spec) inbox;
+	struct harvest outbox;
+
+	struct harvest harvest;
+	struct queue_context context;
+	ARRAY(struct watched) watched;
+	ARRAY(struct expected) expected;
+	ARRAY(struct packet_event) strays; /* events of queues that are not watched yet */
+	ARRAY(struct subject *) released;
+	bool sensor_in_scope[MAX_GPUS], wake_main;
+	int64_t busy_ns;
+	unsigned int random;
+};
+
+static bool is_at(const struct queue_spec *spec, pid_t pid, uint64_t address)
+{
+	return spec->address == address && spec->subject->memory.pid == pid;
+}
+
+static bool is_about(const struct packet_event *event, const struct queue_spec *spec)
+{
+	return is_at(spec, event->event.pid, event->queue) &&
+	       event->event.time_ns >= spec->created_ns;
+}
+
+static bool deliver(const struct packet_event *event, struct queue *queue)
+{
+	const struct ring *ring = queue_ring(queue);
+
+	if (!is_about(event, queue_spec(queue)) ||
+	    (ring->write_index && event->queue_id != ring->id))
+		return false;
+	queue_take_event(queue, event);
+	return true;
+}
+
+static void take_event(void *context, const struct packet_event *event)
+{
+	struct poller *poller = context;
+
+	array_for_each(watched, &poller->watched) {
+		if (deliver(event, watched->queue))
+			return;
+	}
+	/* The ring still has the packet, so dropping this loses only its thread and submit time. */
+	if (poller->strays.count < MAX_STRAYS)
+		(void)array_push(&poller->strays, *event);
+}
+
+/* Gives `queue` its stray events, if there is one, and forgets those that nobody came for. */
+static void sort_strays(struct poller *poller, struct queue *queue, int64_t now_ns)
+{
+	size_t kept = 0;
+
+	array_for_each(event, &poller->strays) {
+		if (!(queue && deliver(event, queue)) &&
+		    now_ns - event->event.time_ns < ADOPTION_NS)
+			poller->strays.items[kept++] = *event;
+	}
+	poller->strays.count = kept;
+}
+
+/* A queue that is gone already can still be told from its events. */
+static bool identify(const struct poller *poller, const struct queue_spec *spec, struct ring *ring)
+{
+	uint64_t doorbell;
+
+	if (ring_open(ring, &spec->subject->memory, spec->address, &doorbell))
+		return true;
+	array_for_each(event, &poller->strays) {
+		if (event->event.type == EVENT_LAST_STATE && is_about(event, spec)) {
+			*ring = (struct ring){ .memory = &spec->subject->memory,
+					       .queue = spec->address,
+					       .id = event->queue_id };
+			return true;
+		}
+	}
+	return false;
+}
+
+/* The main thread may free a subject once its last launches have been handed over. */
+static void release_subject(struct poller *poller, struct subject *subject)
+{
+	(void)array_push(&poller->released, subject);
+}
+
+static void close_queues(struct poller *poller, bool all)
+{
+	size_t kept = 0;
+
+	array_for_each(watched, &poller->watched) {
+		if (!all && !watched->gone) {
+			poller->watched.items[kept++] = *watched;
+			continue;
+		}
+		release_subject(poller, queue_spec(watched->queue)->subject);
+		queue_close(watched->queue, watched->gone);
+	}
+	poller->watched.count = kept;
+}
+
+static void adopt(struct poller *poller, const struct queue_spec *spec, const struct ring *ring,
+		  int64_t now_ns)
+{
+	uint32_t sensor = poller->options.sensors[spec->gpu];
+	struct watched watched = { 0 };
+
+	array_for_each(other, &poller->watched) {
+		const struct queue_spec *known = queue_spec(other->queue);
+
+		if (known->subject != spec->subject || known->address != spec->address)
+			continue;
+		if (known->gpu == spec->gpu) {
+			release_subject(poller, spec->subject);
+			return;
+		}
+		/* It was destroyed unused, which no poll can see. */
+		other->gone = true;
+	}
+	close_queues(poller, false);
+	if (array_reserve(&poller->watched, poller->watched.count + 1))
+		watched.queue = queue_new(spec, ring, &poller->context);
+	if (!watched.queue) {
+		poller->harvest.mishaps[MISHAP_UNREADABLE]++;
+		release_subject(poller, spec->subject);
+		return;
+	}
+	poller->watched.items[poller->watched.count++] = watched;
+	if (spec->subject->in_scope && sensor != NO_SENSOR)
+		poller->sensor_in_scope[sensor] = true;
+	poller->busy_ns = now_ns;
+	sort_strays(poller, watched.queue, now_ns);
+}
+
+static void adopt_expected(struct poller *poller, int64_t now_ns, bool last_chance)
+{
+	size_t kept = 0;
+
+	pthread_mutex_lock(&poller->lock);
+	array_for_each(spec, &poller->inbox)
+		(void)array_push(&poller->expected, ((struct expected){ *spec, now_ns }));
+	poller->inbox.count = 0;
+	pthread_mutex_unlock(&poller->lock);
+
+	array_for_each(expected, &poller->expected) {
+		struct subject *subject = expected->spec.subject;
+		struct ring ring;
+		/* Asked first: a process's last events come before its death. */
+		bool alive = memory_is_alive(&subject->memory);
+
+		if (!alive && poller->options.probes)
+			probes_take_packets(poller->options.probes, take_event, poller);
+		if (identify(poller, &expected->spec, &ring)) {
+			adopt(poller, &expected->spec, &ring, now_ns);
+		} else if (alive && !last_chance && now_ns - expected->since_ns < ADOPTION_NS) {
+			poller->expected.items[kept++] = *expected;
+		} else {
+			poller->harvest.mishaps[MISHAP_UNREADABLE] += !alive || !last_chance;
+			release_subject(poller, subject);
+		}
+	}
+	poller->expected.count = kept;
+}
+
+static bool is_distant(const struct poller *poller, const struct queue_spec *spec)
+{
+	uint32_t sensor = poller->options.sensors[spec->gpu];
+
+	return !spec->subject->in_scope &&
+	       (sensor == NO_SENSOR || !poller->sensor_in_scope[sensor]);
+}
+
+static void poll_queue(struct poller *poller, struct watched *watched, int64_t now_ns)
+{
+	const struct queue_spec *spec = queue_spec(watched->queue);
+	uint32_t sensor = poller->options.sensors[spec->gpu];
+	bool distant = is_distant(poller, spec);
+	enum queue_activity activity;
+
+	if (distant && now_ns < watched->due_ns)
+		return;
+	watched->due_ns = now_ns + DISTANT_POLL_NS / 2;
+	activity = queue_poll(watched->queue);
+	watched->gone = activity == QUEUE_GONE;
+	if (activity == QUEUE_BUSY && !distant) {
+		poller->busy_ns = now_ns;
+		if (sensor != NO_SENSOR)
+			poller->options.on_activity(poller->options.context, sensor);
+	}
+	if (spec->subject->packets > spec->subject->packet_alarm) {
+		spec->subject->packet_alarm = UINT64_MAX;
+		poller->wake_main = true;
+	}
+}
+
+static void hand_over(struct poller *poller)
+{
+	struct harvest *from = &poller->harvest, *to = &poller->outbox;
+	size_t count = from->launches.count;
+
+	poller->wake_main |= count || from->sightings.count || poller->released.count;
+	if (!poller->wake_main)
+		return;
+	pthread_mutex_lock(&poller->lock);
+	if (to->launches.count >= MAX_UNCOLLECTED ||
+	    !array_reserve(&to->launches, to->launches.count + count)) {
+		to->mishaps[MISHAP_BACKLOG] += count;
+	} else if (count) {
+		memcpy(to->launches.items + to->launches.count, from->launches.items,
+		       count * sizeof(*from->launches.items));
+		to->launches.count += count;
+	}
+	array_for_each(sighting, &from->sightings)
+		(void)array_push(&to->sightings, *sighting);
+	for (int i = 0; i < MISHAP_COUNT; i++)
+		to->mishaps[i] += from->mishaps[i];
+	pthread_mutex_unlock(&poller->lock);
+
+	memset(from->mishaps, 0, sizeof(from->mishaps));
+	array_for_each(subject, &poller->released)
+		(*subject)->queues--;
+	from->launches.count = from->sightings.count = poller->released.count = 0;
+	poller->wake_main = false;
+	eventfd_write(poller->options.wake_up, 1);
+}
+
+static void poll_queues(struct poller *poller, size_t first, int64_t now_ns)
+{
+	struct probes *probes = poller->options.probes;
+	bool any_gone = false;
+
+	if (probes)
+		probes_take_packets(probes, take_event, poller);
+	for (size_t i = first; i < poller->watched.count; i++) {
+		poll_queue(poller, &poller->watched.items[i], now_ns);
+		any_gone |= poller->watched.items[i].gone;
+	}
+	/* A queue's last events are sent before its memory goes. */
+	if (any_gone && probes)
+		probes_take_packets(probes, take_event, poller);
+	close_queues(poller, false);
+}
+
+static void poll_round(struct poller *poller, bool last)
+{
+	int64_t now_ns = clock_now_ns();
+	size_t known;
+
+	/* Old queues first: a new one may have taken the address of one that is gone. */
+	poll_queues(poller, 0, now_ns);
+	known = poller->watched.count;
+	adopt_expected(poller, now_ns, last);
+	if (poller->watched.count > known)
+		poll_queues(poller, known, now_ns);
+	if (poller->strays.count &&
+	    now_ns - poller->strays.items[0].event.time_ns > ADOPTION_NS * 3 / 2)
+		sort_strays(poller, NULL, now_ns);
+	if (last)
+		close_queues(poller, true);
+	poller->wake_main |= last;
+	hand_over(poller);
+}
+
+static int64_t next_pause_ns(struct poller *poller)
+{
+	int64_t mean_ns = poller->watched.count ? DISTANT_POLL_NS : NO_QUEUE_NS;
+
+	array_for_each(watched, &poller->watched) {
+		if (!is_distant(poller, queue_spec(watched->queue)))
+			mean_ns = IDLE_POLL_NS;
+	}
+	if (poller->expected.count ||
+	    (mean_ns == IDLE_POLL_NS && clock_now_ns() - poller->busy_ns < LINGER_NS))
+		mean_ns = BUSY_POLL_NS;
+	return mean_ns / 2 + rand_r(&poller->random) % mean_ns;
+}
+
+static void *run(void *context)
+{
+	struct poller *poller = context;
+
+	scheduling_make_punctual("poller");
+	while (!poller->stopping) {
+		poll_round(poller, false);
+		poller->rounds++;
+		alarm_sleep(&poller->alarm, next_pause_ns(poller));
+	}
+	poll_round(poller, true);
+	return NULL;
+}
+
+struct poller *poller_start(const struct poller_options *options)
+{
+	struct poller *poller = malloc(sizeof(*poller));
+
+	if (!poller)
+		return NULL;
+	*poller = (struct poller){
+		.options = *options,
+		.lock = PTHREAD_MUTEX_INITIALIZER,
+		.context = { &poller->harvest, options->clocks, options->polled_only },
+		.random = clock_now_ns(),
+	};
+	if (pthread_create(&poller->thread, NULL, run, poller)) {
+		free(poller);
+		return NULL;
+	}
+	return poller;
+}
+
+void poller_stop(struct poller *poller)
+{
+	if (atomic_exchange(&poller->stopping, true))
+		return;
+	alarm_ring(&poller->alarm);
+	pthread_join(poller->thread, NULL);
+}
+
+void poller_free(struct poller *poller)
+{
+	if (!poller)
+		return;
+	poller_stop(poller);
+	harvest_free(&poller->harvest);
+	harvest_free(&poller->outbox);
+	array_free(&poller->inbox);
+	array_free(&poller->watched);
+	array_free(&poller->expected);
+	array_free(&poller->strays);
+	array_free(&poller->released);
+	free(poller);
+}
+
+void poller_watch(struct poller *poller, const struct queue_spec *spec)
+{
+	pthread_mutex_lock(&poller->lock);
+	if (array_push(&poller->inbox, *spec))
+		spec->subject->queues++;
+	else
+		poller->outbox.mishaps[MISHAP_UNREADABLE]++;
+	pthread_mutex_unlock(&poller->lock);
+	alarm_ring(&poller->alarm);
+}
+
+void poller_catch_up(struct poller *poller)
+{
+	/* The round under way may have looked in the inbox already. */
+	for (unsigned int began = poller->rounds; poller->rounds - began < 2;) {
+		alarm_ring(&poller->alarm);
+		usleep(BUSY_POLL_NS / NS_PER_US);
+	}
+}
+
+void poller_collect(struct poller *poller, struct harvest *harvest)
+{
+	struct harvest emptied = *harvest;
+
+	emptied.launches.count = emptied.sightings.count = 0;
+	memset(emptied.mishaps, 0, sizeof(emptied.mishaps));
+	pthread_mutex_lock(&poller->lock);
+	*harvest = poller->outbox;
+	poller->outbox = emptied;
+	pthread_mutex_unlock(&poller->lock);
+}

@@ -1,0 +1,35 @@
+/* The thread that polls every queue and takes the probes' packets. It never waits for anything. */
+#ifndef CAPTURE_POLLER_H
+#define CAPTURE_POLLER_H
+
+#include "base/catalog.h"
+#include "capture/probes.h"
+#include "capture/queue.h"
+
+struct poller;
+
+struct poller_options {
+	struct probes *probes; /* or NULL */
+	struct gpu_clock *clocks;
+	uint32_t sensors[MAX_GPUS]; /* by GPU */
+	bool polled_only;
+	int wake_up; /* an eventfd, written when there is something to collect */
+	/* Called on the poller's thread, often, while a GPU on this sensor has work. */
+	void (*on_activity)(void *context, uint32_t sensor);
+	void *context;
+};
+
+struct poller *poller_start(const struct poller_options *options);
+/* Takes a last look at every queue and closes it. Collect once more afterwards. */
+void poller_stop(struct poller *poller);
+void poller_free(struct poller *poller);
+
+/* The queue need not be finished yet, and may be known already. */
+void poller_watch(struct poller *poller, const struct queue_spec *spec);
+/* Returns when every queue given so far has been looked at. */
+void poller_catch_up(struct poller *poller);
+
+/* Exchanges an emptied harvest for what has come since. */
+void poller_collect(struct poller *poller, struct harvest *harvest);
+
+#endif

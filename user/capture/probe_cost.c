@@ -1,0 +1,69 @@
+#include "capture/probe_cost.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "capture/library.h"
+
+#define ROUNDS 9
+#define CALLS 32
+
+/* Begins as ROCr's function does, so that the kernel treats the probe alike. */
+void probe_cost_doorbell(const struct rocr_signal *signal, uint64_t index);
+__asm__(".pushsection .text\n"
+	"probe_cost_doorbell:\n"
+	"	push %rbp\n"
+	"	pop %rbp\n"
+	"	ret\n"
+	".popsection\n");
+
+static int by_value(const void *left, const void *right)
+{
+	const int64_t *a = left, *b = right;
+
+	return (*a > *b) - (*a < *b);
+}
+
+static double time_doorbell_ns(void)
+{
+	struct aql_packet packet = { .type = AQL_DISPATCH };
+	struct rocr_queue queue = { .head = { .ring = (uintptr_t)&packet, .size = 1 } };
+	struct rocr_signal doorbell = { .kind = SIGNAL_DOORBELL, .queue = (uintptr_t)&queue };
+	int64_t round_ns[ROUNDS];
+
+	for (int round = 0; round < ROUNDS; round++) {
+		int64_t began_ns = clock_now_ns();
+
+		for (int call = 0; call < CALLS; call++)
+			probe_cost_doorbell(&doorbell, 0);
+		round_ns[round] = clock_now_ns() - began_ns;
+	}
+	qsort(round_ns, ROUNDS, sizeof(*round_ns), by_value);
+	return (double)round_ns[ROUNDS / 2] / CALLS;
+}
+
+static void count_hit(void *hits, const struct packet_event *event)
+{
+	*(unsigned int *)hits += event->event.pid == (uint32_t)getpid();
+}
+
+double probe_cost_measure_ns(struct probes *probes)
+{
+	struct library *self = library_open(getpid(), NULL);
+	struct probe_set set = { 0 };
+	unsigned int hits = 0;
+	double cost_ns = 0;
+	int cause = ENOSYS;
+
+	if (self && probes_attach(probes, &set, PROBE_SIGNAL_STORE, getpid(), library_file(self),
+				  library_code_offset(self, (uintptr_t)probe_cost_doorbell)))
+		cost_ns = time_doorbell_ns();
+	else
+		cause = errno;
+	probes_take_packets(probes, count_hit, &hits);
+	probes_detach(probes, &set);
+	library_close(self);
+	errno = cause;
+	return hits ? cost_ns : 0;
+}

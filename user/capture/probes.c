@@ -1,0 +1,264 @@
+#include "capture/probes.h"
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <errno.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "trace.skel.h"
+
+#define INITIAL_PID_NAMESPACE 0xeffffffcU
+#define KERNEL_MINOR_BITS 20
+
+struct probes {
+	struct trace_bpf *bpf;
+	struct ring_buffer *notices, *packets;
+	void (*take_notice)(void *, const struct event_header *);
+	void (*take_packet)(void *, const struct packet_event *);
+	void *notice_context, *packet_context;
+
+	pthread_mutex_t lock;
+	pthread_cond_t detached;
+	unsigned int detaching;
+};
+
+struct detachment {
+	struct probes *probes;
+	struct bpf_link *link;
+};
+
+__attribute__((format(printf, 2, 0))) static int log_libbpf(enum libbpf_print_level level,
+							    const char *format, va_list arguments)
+{
+	char *text, *rest, *line;
+
+	if (level != LIBBPF_WARN || vasprintf(&text, format, arguments) < 0)
+		return 0;
+	for (rest = text; (line = strsep(&rest, "\n")) && rest;)
+		log_debug("%s", line);
+	free(text);
+	return 0;
+}
+
+static uint32_t kernel_device(dev_t device)
+{
+	return major(device) << KERNEL_MINOR_BITS | minor(device);
+}
+
+static struct settings make_settings(const struct stat *kfd, bool hip_calls)
+{
+	struct settings settings = {
+		.kfd_inode = kfd->st_ino,
+		.kfd_filesystem = kernel_device(kfd->st_dev),
+		.kfd_device = kernel_device(kfd->st_rdev),
+		.tracer_pid = getpid(),
+		.hip_calls = hip_calls,
+	};
+	struct stat namespace;
+
+	if (!stat("/proc/self/ns/pid", &namespace) && namespace.st_ino != INITIAL_PID_NAMESPACE)
+		settings.pid_namespace = namespace.st_ino;
+	return settings;
+}
+
+static int on_notice(void *context, void *data, size_t size)
+{
+	struct probes *probes = context;
+
+	(void)size;
+	probes->take_notice(probes->notice_context, data);
+	return 0;
+}
+
+static int on_packet(void *context, void *data, size_t size)
+{
+	struct probes *probes = context;
+
+	(void)size;
+	probes->take_packet(probes->packet_context, data);
+	return 0;
+}
+
+static int load(struct probes *probes, const struct settings *settings, struct error *error)
+{
+	struct trace_bpf *bpf;
+
+	libbpf_set_print(log_libbpf);
+	bpf = probes->bpf = trace_bpf__open();
+	if (!bpf)
+		return error_set(error, "cannot open the BPF programs: %m");
+	bpf->rodata->settings = *settings;
+	if (trace_bpf__load(bpf) || trace_bpf__attach(bpf)) {
+		if (errno == EPERM && geteuid())
+			return error_set(error, "BPF needs root");
+		return error_set(error,
+				 "the kernel refused the BPF programs (%m; --verbose says more)");
+	}
+	probes->notices = ring_buffer__new(bpf_map__fd(bpf->maps.notices), on_notice, probes, NULL);
+	probes->packets = ring_buffer__new(bpf_map__fd(bpf->maps.packets), on_packet, probes, NULL);
+	if (!probes->notices || !probes->packets)
+		return error_set(error, "cannot map the BPF ring buffers: %m");
+	return 0;
+}
+
+struct probes *probes_start(const struct stat *kfd, bool hip_calls, struct error *error)
+{
+	struct settings settings = make_settings(kfd, hip_calls);
+	struct probes *probes = malloc(sizeof(*probes));
+
+	if (!probes) {
+		error_format(error, "out of memory");
+		return NULL;
+	}
+	*probes = (struct probes){ .lock = PTHREAD_MUTEX_INITIALIZER,
+				   .detached = PTHREAD_COND_INITIALIZER };
+	if (load(probes, &settings, error)) {
+		probes_free(probes);
+		return NULL;
+	}
+	return probes;
+}
+
+void probes_free(struct probes *probes)
+{
+	if (!probes)
+		return;
+	pthread_mutex_lock(&probes->lock);
+	while (probes->detaching)
+		pthread_cond_wait(&probes->detached, &probes->lock);
+	pthread_mutex_unlock(&probes->lock);
+	ring_buffer__free(probes->notices);
+	ring_buffer__free(probes->packets);
+	trace_bpf__destroy(probes->bpf);
+	free(probes);
+}
+
+int probes_descriptor(const struct probes *probes)
+{
+	return ring_buffer__epoll_fd(probes->notices);
+}
+
+void probes_take_notices(struct probes *probes, void (*take)(void *, const struct event_header *),
+			 void *context)
+{
+	probes->take_notice = take;
+	probes->notice_context = context;
+	ring_buffer__consume(probes->notices);
+}
+
+void probes_take_packets(struct probes *probes, void (*take)(void *, const struct packet_event *),
+			 void *context)
+{
+	probes->take_packet = take;
+	probes->packet_context = context;
+	ring_buffer__consume(probes->packets);
+}
+
+uint64_t probes_dropped_notices(const struct probes *probes)
+{
+	return probes->bpf->bss->dropped_notices;
+}
+
+void probes_add_to_family(struct probes *probes, pid_t pid)
+{
+	uint8_t member = 1;
+
+	bpf_map_update_elem(bpf_map__fd(probes->bpf->maps.family), &pid, &member, BPF_ANY);
+}
+
+void probes_add_queue(struct probes *probes, pid_t pid, uint64_t queue)
+{
+	int map = bpf_map__fd(probes->bpf->maps.processes), place = -1;
+	struct process_queues process = { 0 };
+
+	bpf_map_lookup_elem(map, &pid, &process);
+	for (int i = MAX_PROCESS_QUEUES; i--;) {
+		if (process.queues[i].address == queue)
+			return;
+		if (!process.queues[i].address)
+			place = i;
+	}
+	if (place < 0)
+		return;
+	process.queues[place].address = queue;
+	process.queues[place].copied = 0;
+	bpf_map_update_elem(map, &pid, &process, BPF_ANY);
+}
+
+void probes_add_loader(struct probes *probes, pid_t pid, uint64_t debug)
+{
+	struct loader loader = { .debug = debug };
+
+	bpf_map_update_elem(bpf_map__fd(probes->bpf->maps.loaders), &pid, &loader, BPF_ANY);
+}
+
+void probes_forget_process(struct probes *probes, pid_t pid)
+{
+	bpf_map_delete_elem(bpf_map__fd(probes->bpf->maps.processes), &pid);
+	bpf_map_delete_elem(bpf_map__fd(probes->bpf->maps.loaders), &pid);
+}
+
+bool probes_attach(struct probes *probes, struct probe_set *set, enum probe_program program,
+		   pid_t pid, int file, uint64_t offset)
+{
+	const struct bpf_program *const programs[] = {
+		[PROBE_SIGNAL_STORE] = probes->bpf->progs.on_signal_store,
+		[PROBE_LOADER_CHANGE] = probes->bpf->progs.on_loader_change,
+		[PROBE_HIP_CALL] = probes->bpf->progs.on_hip_call,
+	};
+	struct bpf_link *link;
+	char path[32];
+
+	if (!array_reserve(&set->links, set->links.count + 1))
+		return false;
+	/* A uprobe belongs to an inode. The library's own path may mean another file here, or none.
+	 */
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", file);
+	link = bpf_program__attach_uprobe(programs[program], false, pid, path, offset);
+	if (link)
+		set->links.items[set->links.count++] = link;
+	return link;
+}
+
+static void count_detaching(struct probes *probes, int change)
+{
+	pthread_mutex_lock(&probes->lock);
+	probes->detaching += change;
+	pthread_cond_signal(&probes->detached);
+	pthread_mutex_unlock(&probes->lock);
+}
+
+static void *detach(void *context)
+{
+	struct detachment detachment = *(struct detachment *)context;
+
+	free(context);
+	bpf_link__destroy(detachment.link);
+	count_detaching(detachment.probes, -1);
+	return NULL;
+}
+
+void probes_detach(struct probes *probes, struct probe_set *set)
+{
+	array_for_each(link, &set->links) {
+		struct detachment *detachment = malloc(sizeof(*detachment));
+		pthread_t thread;
+
+		if (!detachment) {
+			bpf_link__destroy(*link);
+			continue;
+		}
+		*detachment = (struct detachment){ probes, *link };
+		count_detaching(probes, 1);
+		if (pthread_create(&thread, NULL, detach, detachment))
+			detach(detachment);
+		else
+			pthread_detach(thread);
+	}
+	array_free(&set->links);
+}

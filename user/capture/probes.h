@@ -1,0 +1,53 @@
+/* The BPF programs: loading them, placing uprobes, and reading their events. */
+#ifndef CAPTURE_PROBES_H
+#define CAPTURE_PROBES_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/stat.h>
+
+#include "base/array.h"
+#include "base/error.h"
+#include "shared.h"
+
+struct probes;
+struct bpf_link;
+
+enum probe_program {
+	PROBE_SIGNAL_STORE,
+	PROBE_LOADER_CHANGE,
+	PROBE_HIP_CALL,
+};
+
+/* Uprobes that come and go together. */
+struct probe_set {
+	ARRAY(struct bpf_link *) links;
+};
+
+/* `kfd` describes /dev/kfd. On failure, the error says why there can be no BPF here. */
+struct probes *probes_start(const struct stat *kfd, bool hip_calls, struct error *error);
+void probes_free(struct probes *probes);
+
+/* Readable when there are notices. */
+int probes_descriptor(const struct probes *probes);
+/* Each of these two belongs to one thread. */
+void probes_take_notices(struct probes *probes, void (*take)(void *, const struct event_header *),
+			 void *context);
+void probes_take_packets(struct probes *probes, void (*take)(void *, const struct packet_event *),
+			 void *context);
+/* How many notices found no room, in all. */
+uint64_t probes_dropped_notices(const struct probes *probes);
+
+/* Its later descendants are then reported as `in_family`. */
+void probes_add_to_family(struct probes *probes, pid_t pid);
+void probes_add_queue(struct probes *probes, pid_t pid, uint64_t queue);
+void probes_add_loader(struct probes *probes, pid_t pid, uint64_t debug);
+void probes_forget_process(struct probes *probes, pid_t pid);
+
+/* In one process only, at an offset in an open file. False, with errno set, if it fails. */
+bool probes_attach(struct probes *probes, struct probe_set *set, enum probe_program program,
+		   pid_t pid, int file, uint64_t offset);
+/* Returns at once. The kernel takes up to 100 ms for each, so threads wait for it. */
+void probes_detach(struct probes *probes, struct probe_set *set);
+
+#endif

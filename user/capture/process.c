@@ -1,0 +1,333 @@
+#include "capture/process.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/files.h"
+#include "base/log.h"
+
+#define TEND_NS (50 * NS_PER_MS)
+/* Without BPF, a new queue shows as a change in the process's size. */
+#define SIZE_CHECK_NS (4 * NS_PER_MS)
+#define SETTLED_NS (2 * NS_PER_S)
+#define SCAN_SHARE 0.05
+#define LISTING_NS (50 * NS_PER_MS)
+#define LISTING_SHARE 0.005
+/* ROCr rings for its own few kernels without passing the probe. */
+#define UNRUNG_LAUNCHES 16
+
+bool station_uses_sensor_of(const struct station *station, size_t gpu)
+{
+	const struct gpu *gpus = station->catalog->gpus.items;
+
+	for (size_t i = 0; i < station->catalog->gpus.count; i++) {
+		if (station->gpu_in_scope[i] && gpus[i].sensor == gpus[gpu].sensor)
+			return true;
+	}
+	return station->options.scope == SCOPE_ALL;
+}
+
+static pid_t pid_of(const struct gpu_process *process)
+{
+	return process->subject.memory.pid;
+}
+
+static void place_launch_probes(struct gpu_process *process, struct station *station)
+{
+	if (runtime_probe_launches(process->runtime, station->probes, &process->launch_probes)) {
+		process->subject.probed_since_ns = clock_now_ns();
+		process->first_probed_ns =
+			process->first_probed_ns ?: process->subject.probed_since_ns;
+		log_debug("PID %d: probing its launches", pid_of(process));
+		return;
+	}
+	if (memory_is_alive(&process->subject.memory))
+		account_warn(
+			&station->account, "probe_failed",
+			"cannot probe the launches of PID %d (%m); they are read from its rings",
+			pid_of(process));
+	probes_detach(station->probes, &process->launch_probes);
+	process->governor = (struct governor){ 0 };
+}
+
+static void lift_launch_probes(struct gpu_process *process, struct station *station)
+{
+	process->subject.probed_since_ns = 0;
+	probes_detach(station->probes, &process->launch_probes);
+}
+
+static void open_runtime(struct gpu_process *process, struct station *station)
+{
+	const struct capture_options *options = &station->options;
+
+	process->runtime = runtime_open(&process->subject.memory, options->hip_calls);
+	if (!process->runtime)
+		return;
+	process->modules = modules_new(&process->subject.memory, &process->facts,
+				       runtime_debug_address(process->runtime));
+	if (station->probe_cost_ns > 0) {
+		process->governor = governor_start(
+			options->overhead,
+			station->probe_cost_ns * runtime_hits_per_launch(process->runtime),
+			clock_now_ns());
+		runtime_probe_loader(process->runtime, station->probes, &process->loader_probes);
+		place_launch_probes(process, station);
+	}
+	if (process->modules)
+		modules_refresh(process->modules);
+}
+
+static bool enter_in_catalog(struct gpu_process *process, struct catalog *catalog, pid_t pid)
+{
+	struct process entry = {
+		.command = strdup(process->facts.command),
+		.pid = pid,
+		.uid = process->facts.uid,
+		.start_ns = process->facts.start_ns,
+		.in_scope = process->subject.in_scope,
+	};
+
+	process->subject.id = catalog->processes.count;
+	if (entry.command && array_push(&catalog->processes, entry))
+		return true;
+	free(entry.command);
+	return false;
+}
+
+struct gpu_process *process_open(struct station *station, pid_t pid,
+				 const struct process_facts *facts, bool in_scope, int64_t since_ns)
+{
+	struct gpu_process *process = calloc(1, sizeof(*process));
+
+	if (!process)
+		return NULL;
+	process->facts = *facts;
+	process->subject.in_scope = in_scope;
+	process->subject.packet_alarm = UINT64_MAX;
+	process->scanning.done_ns = since_ns;
+	process->opened_ns = process->resized_ns = clock_now_ns();
+	if (!enter_in_catalog(process, station->catalog, pid)) {
+		free(process);
+		return NULL;
+	}
+	if (!memory_open(&process->subject.memory, pid) && (errno == EACCES || errno == EPERM))
+		account_warn(
+			&station->account, in_scope ? "unreadable_process" : "unreadable_neighbour",
+			"PID %d (%s) uses a GPU and may not be read; its energy is unattributed, "
+			"or charged to kernels that ran beside it",
+			pid, facts->command);
+	if (in_scope)
+		open_runtime(process, station);
+	log_debug("PID %d (%s): %s", pid, facts->command, in_scope ? "traced" : "a neighbour");
+	return process;
+}
+
+void process_add_queue(struct gpu_process *process, struct station *station, uint64_t address,
+		       uint32_t gpu_id, int64_t created_ns)
+{
+	struct queue_spec spec = { &process->subject, address, 0, created_ns };
+
+	while (spec.gpu < station->catalog->gpus.count &&
+	       station->options.kfd_ids[spec.gpu] != gpu_id)
+		spec.gpu++;
+	if (spec.gpu == station->catalog->gpus.count) {
+		if (process->subject.in_scope)
+			account_warn(
+				&station->account, "unknown_gpu",
+				"PID %d has a queue on a GPU that is not visible here (KFD id %u); "
+				"its kernels are missing",
+				pid_of(process), gpu_id);
+		return;
+	}
+	if (process->subject.in_scope && !process->runtime && !process->first_queue_ns) {
+		open_runtime(process, station);
+		if (!process->runtime && memory_is_alive(&process->subject.memory))
+			account_warn(
+				&station->account, "no_runtime",
+				"PID %d has no ROCr with symbols, so its kernels have no names",
+				pid_of(process));
+	}
+	if (!process->first_queue_ns)
+		process->first_queue_ns = process->counted_ns = clock_now_ns();
+	station->gpu_in_use[spec.gpu] = true;
+	station->gpu_in_scope[spec.gpu] |= process->subject.in_scope;
+	if (station->probes)
+		probes_add_queue(station->probes, pid_of(process), address);
+	poller_watch(station->poller, &spec);
+}
+
+static bool is_known(const struct gpu_process *process, const struct found_queue *found)
+{
+	array_for_each(known, &process->scan.queues) {
+		if (known->address == found->address && known->id == found->id)
+			return true;
+	}
+	return false;
+}
+
+void process_find_queues(struct gpu_process *process, struct station *station)
+{
+	int64_t since_ns = process->scanning.done_ns;
+	int64_t still_ns = chore_begin(&process->scanning) - process->resized_ns;
+	struct queue_scan scan = { 0 };
+
+	queue_scan_run(&scan, &process->subject.memory);
+	process->has_doorbells |= scan.has_doorbells;
+	array_for_each(found, &scan.queues) {
+		if (!is_known(process, found))
+			process_add_queue(process, station, found->address, found->gpu_id,
+					  since_ns);
+	}
+	array_free(&process->scan.queues);
+	process->scan = scan;
+	/* A queue is finished some time after its memory is mapped, so look again, ever more
+	 * rarely. */
+	chore_end(&process->scanning, CLAMP(still_ns, SIZE_CHECK_NS, SETTLED_NS), SCAN_SHARE);
+}
+
+static void watch_size(struct gpu_process *process, struct station *station, int64_t now_ns)
+{
+	uint64_t pages;
+
+	if (file_read_number(&pages, "/proc/%d/statm", pid_of(process)) &&
+	    pages != process->virtual_pages) {
+		process->virtual_pages = pages;
+		process->resized_ns = now_ns;
+	}
+	if (now_ns >= process->scanning.due_ns ||
+	    (process->resized_ns > process->scanning.done_ns &&
+	     now_ns >= process->scanning.rested_ns))
+		process_find_queues(process, station);
+}
+
+static void govern(struct gpu_process *process, struct station *station, int64_t now_ns)
+{
+	struct governor *governor = &process->governor;
+	double spent_ns = governor->spent_ns;
+
+	if (!governor->launch_cost_ns)
+		return;
+	governor_update(governor, process->subject.packets, now_ns);
+	station->account.probe_cost_ns += (int64_t)(governor->spent_ns - spent_ns);
+	if (station->options.probe == PROBE_ALWAYS) {
+		governor->probing = true;
+		return;
+	}
+	if (governor->probing && !process->subject.probed_since_ns && !process->ended) {
+		place_launch_probes(process, station);
+	} else if (!governor->probing && process->subject.probed_since_ns) {
+		log_debug("PID %d: launches too fast for a probe; reading its rings",
+			  pid_of(process));
+		process->probe_lifted = true;
+		lift_launch_probes(process, station);
+	}
+	if (governor->probing)
+		process->subject.packet_alarm = governor_limit(governor);
+}
+
+void process_leave(struct gpu_process *process, struct station *station)
+{
+	process->ended = true;
+	govern(process, station, clock_now_ns());
+	if (!station->probes)
+		return;
+	lift_launch_probes(process, station);
+	probes_detach(station->probes, &process->loader_probes);
+	probes_forget_process(station->probes, pid_of(process));
+}
+
+int64_t process_tend(struct gpu_process *process, struct station *station)
+{
+	int64_t now_ns = clock_now_ns();
+	uint64_t packets = process->subject.packets;
+
+	if (process->ended)
+		return TEND_NS;
+	if (process->subject.in_scope && process->first_queue_ns) {
+		station->account.process_ns += now_ns - process->counted_ns;
+		process->counted_ns = now_ns;
+	}
+	if (process->subject.memory.file < 0 ? procfs_has_ended(pid_of(process), &process->facts)
+					     : !memory_is_alive(&process->subject.memory)) {
+		process_leave(process, station);
+		return TEND_NS;
+	}
+	govern(process, station, now_ns);
+	/* With no probe on the loader, only the list shows that an address has a new kernel. */
+	if (process->modules && !process->loader_probes.links.count &&
+	    packets != process->listed_packets && now_ns >= process->listing.due_ns) {
+		chore_begin(&process->listing);
+		modules_refresh(process->modules);
+		process->listed_packets = packets;
+		chore_end(&process->listing, LISTING_NS, LISTING_SHARE);
+	}
+	if (station->probes || process->subject.memory.file < 0)
+		return TEND_NS;
+	watch_size(process, station, now_ns);
+	return process->subject.in_scope ? CLAMP((now_ns - process->resized_ns) / 8,
+						 SIZE_CHECK_NS / 2, SIZE_CHECK_NS * 2)
+					 : TEND_NS;
+}
+
+static struct name_source name_source(struct gpu_process *process)
+{
+	return (struct name_source){ &process->names, process->modules, pid_of(process),
+				     process->subject.in_scope };
+}
+
+void process_prepare_name(struct gpu_process *process, const struct sighting *sighting)
+{
+	struct name_source source = name_source(process);
+
+	names_prepare(&source, sighting->kernel_object, sighting->time_ns);
+}
+
+bool process_name_launch(struct gpu_process *process, struct station *station,
+			 struct raw_launch *raw)
+{
+	struct name_source source = name_source(process);
+	struct launch *launch = &raw->launch;
+	struct kernel_name name =
+		names_kernel(&station->names, &source, raw->kernel_object, launch->start_ns);
+
+	if (name.id == NO_KERNEL)
+		return false;
+	launch->kernel = name.id;
+	if (raw->api && process->runtime)
+		launch->api =
+			names_api(&station->names, runtime_call_name(process->runtime, raw->api));
+	if (process->subject.in_scope)
+		account_launch(&station->account, raw, name.unknown);
+	if (process->first_probed_ns && launch->submit_ns > process->first_probed_ns)
+		process->unrung_launches += !launch->thread;
+	return true;
+}
+
+static void warn_of_gaps(const struct gpu_process *process, struct station *station)
+{
+	if (process->unrung_launches > UNRUNG_LAUNCHES && !process->probe_lifted)
+		account_warn(
+			&station->account, "doorbell_unseen",
+			"%lu launches of PID %d bypassed ROCr's doorbell (a profiler's proxy queue, or "
+			"a direct write); they are counted from its rings, without a thread",
+			process->unrung_launches, pid_of(process));
+	if (process->has_doorbells && !process->first_queue_ns)
+		account_warn(&station->account, "no_queues",
+			     "PID %d (%s) has GPU queues, but none in a form that can be read; its "
+			     "kernels are missing",
+			     pid_of(process), process->facts.command);
+}
+
+void process_close(struct gpu_process *process, struct station *station)
+{
+	if (!process->ended)
+		process_leave(process, station);
+	warn_of_gaps(process, station);
+	modules_free(process->modules);
+	runtime_close(process->runtime);
+	name_cache_free(&process->names);
+	subject_close(&process->subject);
+	array_free(&process->scan.queues);
+	free(process);
+}

@@ -1,0 +1,70 @@
+/* One GPU process, from its discovery to its end: its queues, its probes, its kernels' names. */
+#ifndef CAPTURE_PROCESS_H
+#define CAPTURE_PROCESS_H
+
+#include "capture/account.h"
+#include "capture/chore.h"
+#include "capture/governor.h"
+#include "capture/naming.h"
+#include "capture/poller.h"
+#include "capture/queue_scan.h"
+#include "capture/runtime.h"
+
+/* What all processes share. */
+struct station {
+	struct capture_options options;
+	struct catalog *catalog;
+	struct probes *probes; /* or NULL */
+	double probe_cost_ns;  /* 0 if uprobes are not to be used */
+	struct poller *poller;
+	struct account account;
+	struct names names;
+	struct gpu_clock clocks[MAX_GPUS];
+	bool gpu_in_use[MAX_GPUS], gpu_in_scope[MAX_GPUS];
+};
+
+/* Whether anything in scope has a queue on this GPU, or on another of its sensor. */
+bool station_uses_sensor_of(const struct station *station, size_t gpu);
+
+struct gpu_process {
+	struct subject subject;
+	struct process_facts facts;
+	int64_t opened_ns;
+	bool ended;    /* exited, or left by the tracer */
+	bool finished; /* and its last launches are on their way */
+
+	struct runtime *runtime;
+	struct modules *modules;
+	struct name_cache names;
+	struct probe_set loader_probes, launch_probes;
+	struct governor governor;
+
+	struct queue_scan scan; /* the latest */
+	struct chore scanning, listing;
+	int64_t resized_ns, first_queue_ns, counted_ns;
+	uint64_t virtual_pages, listed_packets, unrung_launches;
+	int64_t first_probed_ns;
+	bool has_doorbells, probe_lifted;
+};
+
+/* `since_ns`: it had no queue before then; 0 if it is older than the trace. */
+struct gpu_process *process_open(struct station *station, pid_t pid,
+				 const struct process_facts *facts, bool in_scope,
+				 int64_t since_ns);
+/* Only when the poller holds none of its queues. */
+void process_close(struct gpu_process *process, struct station *station);
+
+void process_add_queue(struct gpu_process *process, struct station *station, uint64_t address,
+		       uint32_t gpu_id, int64_t created_ns);
+void process_find_queues(struct gpu_process *process, struct station *station);
+/* Does what is due, notices its end, and returns when to be called again. */
+int64_t process_tend(struct gpu_process *process, struct station *station);
+/* Lifts its probes. */
+void process_leave(struct gpu_process *process, struct station *station);
+
+void process_prepare_name(struct gpu_process *process, const struct sighting *sighting);
+/* Fills in the kernel and the call. False if memory ran out. */
+bool process_name_launch(struct gpu_process *process, struct station *station,
+			 struct raw_launch *raw);
+
+#endif

@@ -1,0 +1,142 @@
+#include "capture/procfs.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/files.h"
+
+/* Bounds the walk if PIDs are reused while it runs. */
+#define MAX_DESCENDANTS 65536
+
+/* The command comes in brackets, and may itself hold anything. */
+static bool parse_stat(const char *text, struct process_facts *facts)
+{
+	const char *open = strchr(text, '('), *close = strrchr(text, ')');
+	uint64_t start_ticks;
+	long threads;
+	char state;
+
+	if (!open || !close ||
+	    sscanf(close,
+		   ") %c %d %*d %*d %*d %*d %*u %*u %*u %*u %*u %*u %*u %*d %*d %*d %*d %ld %*d %" SCNu64,
+		   &state, &facts->parent, &threads, &start_ticks) != 4)
+		return false;
+	snprintf(facts->command, sizeof(facts->command), "%.*s", (int)(close - open - 1), open + 1);
+	facts->start_ns = start_ticks * (NS_PER_S / sysconf(_SC_CLK_TCK));
+	facts->ended = (state == 'Z' || state == 'X') && threads <= 1;
+	return true;
+}
+
+bool procfs_facts(pid_t pid, struct process_facts *facts)
+{
+	uint64_t uid, gid, process;
+	char text[2048];
+
+	if (!file_read_text(text, sizeof(text), "/proc/%d/stat", pid) || !parse_stat(text, facts) ||
+	    !file_read_text(text, sizeof(text), "/proc/%d/status", pid) ||
+	    !text_find_number(text, "Uid:", &uid) || !text_find_number(text, "Gid:", &gid) ||
+	    !text_find_number(text, "Tgid:", &process))
+		return false;
+	facts->process = process;
+	facts->uid = uid;
+	facts->gid = gid;
+	return true;
+}
+
+bool procfs_has_ended(pid_t pid, const struct process_facts *facts)
+{
+	struct process_facts now;
+
+	return !procfs_facts(pid, &now) || now.ended || now.start_ns != facts->start_ns;
+}
+
+static bool is_same_file(const struct stat *a, const struct stat *b)
+{
+	/* A container has its own node for the same device. */
+	if (S_ISCHR(a->st_mode))
+		return S_ISCHR(b->st_mode) && a->st_rdev == b->st_rdev;
+	return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
+bool procfs_has_open(pid_t pid, const struct stat *kfd)
+{
+	DIR *descriptors = directory_open("/proc/%d/fd", pid);
+	bool found = false;
+	long descriptor;
+
+	while (!found && directory_next_number(descriptors, &descriptor)) {
+		char name[24], target[256];
+		struct stat file;
+		ssize_t length;
+
+		snprintf(name, sizeof(name), "%ld", descriptor);
+		/* The name first: stat() would hang on a file of a dead NFS server. */
+		length = readlinkat(dirfd(descriptors), name, target, sizeof(target));
+		found = length >= 4 && !memcmp(target + length - 4, "/kfd", 4) &&
+			!fstatat(dirfd(descriptors), name, &file, 0) && is_same_file(kfd, &file);
+	}
+	directory_close(descriptors);
+	return found;
+}
+
+static FILE *open_stream(int descriptor)
+{
+	FILE *stream = descriptor < 0 ? NULL : fdopen(descriptor, "r");
+
+	if (!stream && descriptor >= 0)
+		close(descriptor);
+	return stream;
+}
+
+static void add_children(pid_list *pids, pid_t parent)
+{
+	DIR *threads = directory_open("/proc/%d/task", parent);
+	long thread;
+	pid_t child;
+
+	while (directory_next_number(threads, &thread)) {
+		FILE *list = open_stream(
+			file_open(O_RDONLY, "/proc/%d/task/%ld/children", parent, thread));
+
+		while (list && fscanf(list, "%d", &child) == 1 && array_push(pids, child))
+			;
+		if (list)
+			fclose(list);
+	}
+	directory_close(threads);
+}
+
+void procfs_add_descendants(pid_list *pids)
+{
+	for (size_t i = 0; i < pids->count && i < MAX_DESCENDANTS; i++)
+		add_children(pids, pids->items[i]);
+}
+
+struct maps maps_open(pid_t pid)
+{
+	return (struct maps){ .file = open_stream(file_open(O_RDONLY, "/proc/%d/maps", pid)) };
+}
+
+bool maps_next(struct maps *maps, struct mapping *mapping)
+{
+	int path_at = 0;
+
+	if (!maps->file || getline(&maps->line, &maps->capacity, maps->file) <= 0 ||
+	    sscanf(maps->line, "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %*s %" SCNu64 " %n",
+		   &mapping->start, &mapping->end, mapping->permissions, &mapping->offset,
+		   &mapping->inode, &path_at) != 5)
+		return false;
+	maps->line[strcspn(maps->line, "\n")] = 0;
+	mapping->path = maps->line + path_at;
+	return true;
+}
+
+void maps_close(struct maps *maps)
+{
+	if (maps->file)
+		fclose(maps->file);
+	free(maps->line);
+}

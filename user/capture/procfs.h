@@ -1,0 +1,53 @@
+/* What /proc says about a process. */
+#ifndef CAPTURE_PROCFS_H
+#define CAPTURE_PROCFS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "base/array.h"
+
+struct process_facts {
+	char command[64];
+	pid_t process; /* differs from the id asked about if that is a thread's */
+	pid_t parent;
+	uid_t uid;
+	gid_t gid;
+	int64_t start_ns; /* rounded down to a clock tick */
+	bool ended;
+};
+
+/* False if there is no such process. */
+bool procfs_facts(pid_t pid, struct process_facts *facts);
+
+/* Also true if its PID now belongs to another process. */
+bool procfs_has_ended(pid_t pid, const struct process_facts *facts);
+
+/* Whether it holds the file that `kfd` describes. */
+bool procfs_has_open(pid_t pid, const struct stat *kfd);
+
+typedef ARRAY(pid_t) pid_list;
+
+/* Appends every descendant of the processes in the list. */
+void procfs_add_descendants(pid_list *pids);
+
+struct mapping {
+	uint64_t start, end, offset, inode;
+	char permissions[5];
+	const char *path; /* empty for anonymous memory; valid until the next mapping is read */
+};
+
+struct maps {
+	FILE *file;
+	char *line;
+	size_t capacity;
+};
+
+/* A process that cannot be read has no mappings. */
+struct maps maps_open(pid_t pid);
+bool maps_next(struct maps *maps, struct mapping *mapping);
+void maps_close(struct maps *maps);
+
+#endif

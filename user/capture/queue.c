@@ -1,0 +1,380 @@
+#include "capture/queue.h"
+
+#include "base/clock.h"
+
+/* Finished packets wait this long, so that a doorbell's event or a signal's next use can come. */
+#define SETTLING_NS (10 * NS_PER_MS)
+/* Launches are timed in blocks, whichever of these fills first. */
+#define BLOCK_NS (300 * NS_PER_MS)
+#define BLOCK_PACKETS 4096
+/* The first block may wait this long for a timestamp that shows how the markers move. */
+#define PATIENCE_NS (1200 * NS_PER_MS)
+/* How far a converted timestamp may lie outside what the host saw. */
+#define CLOCK_TOLERANCE_NS (100 * NS_PER_US)
+/* A process that exits in good order keeps its queues for at least this long. */
+#define ORDERLY_EXIT_NS (1 * NS_PER_MS)
+
+/* Stands for a packet that was lost: it took time, like a kernel. */
+#define KIND_LOST 1
+
+struct queue {
+	struct queue_spec spec;
+	const struct queue_context *context;
+	uint32_t number;
+	struct ring ring;
+	struct journal journal;
+	struct timeline *timeline;
+	ARRAY(struct timeline_packet) block;
+
+	struct observation latest;
+	int64_t active_ns, probed_since_ns;
+	uint64_t final_write_index; /* as a probe saw it at the queue's or the process's end */
+	uint64_t joined_at;         /* the markers' position at attach */
+	uint64_t sighted;
+	uint64_t settling, settled;
+	int64_t settling_ns, waiting_ns, released_ns;
+	int64_t kernel_end_ns;
+	uint64_t timestamps, bad_timestamps;
+};
+
+static uint64_t passed(const struct queue *queue)
+{
+	return MAX(queue->latest.read_index, queue->latest.header_index);
+}
+
+struct queue *queue_new(const struct queue_spec *spec, const struct ring *ring,
+			const struct queue_context *context)
+{
+	struct timeline_model **model = &spec->subject->models[spec->gpu];
+	int64_t probed_ns = spec->subject->probed_since_ns, now_ns = clock_now_ns();
+	struct queue *queue = calloc(1, sizeof(*queue));
+
+	*model = *model ?: timeline_model_new();
+	if (queue && *model)
+		queue->timeline = timeline_new(*model, spec->created_ns ?: now_ns);
+	if (!queue || !queue->timeline) {
+		free(queue);
+		return NULL;
+	}
+	queue->spec = *spec;
+	queue->context = context;
+	queue->number = spec->subject->queues_numbered++;
+	queue->ring = *ring;
+	queue->released_ns = now_ns;
+	queue->journal.polled_ns = spec->created_ns;
+	if (probed_ns && probed_ns < spec->created_ns)
+		queue->probed_since_ns = probed_ns;
+	else
+		queue->journal.probed_from = UINT64_MAX;
+	if (!spec->created_ns) {
+		ring_join(&queue->ring, &queue->journal);
+		queue->joined_at = MAX(queue->ring.read_index, queue->ring.header_index);
+	}
+	return queue;
+}
+
+const struct queue_spec *queue_spec(const struct queue *queue)
+{
+	return &queue->spec;
+}
+
+const struct ring *queue_ring(const struct queue *queue)
+{
+	return &queue->ring;
+}
+
+/* Launches of one kernel whose sizes are within a factor of two or so. */
+static uint64_t kind_of(const struct entry *entry)
+{
+	const struct dispatch *dispatch = &entry->dispatch;
+	uint64_t items = (uint64_t)dispatch->grid[0] * dispatch->grid[1] * dispatch->grid[2];
+
+	if (entry->state != ENTRY_READ)
+		return KIND_LOST;
+	return dispatch->kernel_object ? dispatch->kernel_object << 6 | __builtin_clzll(items | 1)
+				       : 0;
+}
+
+static void set_anchor(struct queue *queue, const struct clock_line *line, struct entry *entry,
+		       struct timeline_packet *packet)
+{
+	int64_t start_ns, end_ns;
+	bool plausible;
+
+	if (!entry_has_ticks(entry) || line->ns_per_tick <= 0)
+		return;
+	start_ns = clock_line_ns(line, entry->start_ticks);
+	end_ns = clock_line_ns(line, entry->end_ticks);
+	plausible = start_ns > 0 && end_ns > 0 &&
+		    start_ns + CLOCK_TOLERANCE_NS >= entry->earliest_ns &&
+		    end_ns - CLOCK_TOLERANCE_NS <= entry->ticks_read_ns;
+	queue->timestamps++;
+	if (!plausible) {
+		entry->start_ticks = 0;
+		queue->bad_timestamps++;
+		queue->context->harvest->mishaps[MISHAP_BAD_TIMESTAMP] +=
+			queue->spec.subject->in_scope;
+		return;
+	}
+	/* Where many are impossible the clock is off, and the possible ones are as wrong. */
+	if (queue->bad_timestamps < 8 || queue->bad_timestamps * 4 < queue->timestamps) {
+		packet->anchor_start_ns = start_ns;
+		packet->anchor_end_ns = end_ns;
+	}
+}
+
+static void hand_on(struct queue *queue, uint64_t index, const struct timeline_packet *packet)
+{
+	const struct entry *entry = journal_entry(&queue->journal, index);
+	struct harvest *harvest = queue->context->harvest;
+	struct raw_launch raw = {
+		.kernel_object = entry->dispatch.kernel_object,
+		.api = entry->api,
+		.polled_duration_ns = packet->end_ns - packet->start_ns,
+		.launch = {
+			.start_ns = packet->start_ns,
+			.end_ns = packet->end_ns,
+			.submit_ns = entry->submit_ns ?: entry->earliest_ns ? packet->published_ns : 0,
+			.error_ns = packet->error_ns,
+			.packet = index,
+			.process = queue->spec.subject->id,
+			.gpu = queue->spec.gpu,
+			.queue = queue->number,
+			.thread = entry->thread,
+			.timing = TIMING_POLLED,
+		},
+	};
+	struct launch *launch = &raw.launch;
+
+	for (int i = 0; i < 3; i++) {
+		launch->grid[i] = entry->dispatch.grid[i];
+		launch->workgroup[i] = entry->dispatch.workgroup[i];
+	}
+	if (packet->anchor_end_ns && !queue->context->polled_only) {
+		launch->start_ns = packet->anchor_start_ns;
+		launch->end_ns = packet->anchor_end_ns;
+		launch->error_ns = 0;
+		launch->timing = TIMING_HARDWARE;
+	} else if (!entry->ordered &&
+		   launch->submit_ns + launch->error_ns * 2 < queue->kernel_end_ns) {
+		launch->error_ns = MAX(launch->error_ns, launch->start_ns - launch->submit_ns);
+		harvest->mishaps[MISHAP_UNORDERED] += queue->spec.subject->in_scope;
+	}
+	/* The GPU may start a packet on another thread's doorbell, before its own. */
+	launch->submit_ns = MIN(launch->submit_ns, launch->start_ns);
+	queue->kernel_end_ns = launch->end_ns;
+	if (!array_push(&harvest->launches, raw))
+		harvest->mishaps[MISHAP_BACKLOG]++;
+}
+
+/* Returns how many launches it left out because they had not started. */
+static uint64_t release(struct queue *queue, uint64_t end, enum timeline_urgency urgency)
+{
+	struct clock_line line = gpu_clock_line(&queue->context->clocks[queue->spec.gpu]);
+	struct journal *journal = &queue->journal;
+	size_t count = end > journal->first ? end - journal->first : 0;
+	struct timeline_packet *packets;
+	uint64_t unstarted = 0;
+
+	if (!count || !array_reserve(&queue->block, count))
+		return 0;
+	packets = queue->block.items;
+	for (size_t i = 0; i < count; i++) {
+		struct entry *entry = &journal->entries.items[i];
+
+		packets[i] = (struct timeline_packet){ .kind = kind_of(entry),
+						       .submit_ns = entry->submit_ns };
+		set_anchor(queue, &line, entry, &packets[i]);
+	}
+	count = timeline_place(queue->timeline, packets, count, journal->first, urgency);
+	for (size_t i = 0; i < count; i++) {
+		const struct entry *entry = &journal->entries.items[i];
+		uint64_t index = journal->first + i;
+
+		if (!packets[i].kind || (index < queue->joined_at && !packets[i].seen_pending))
+			continue;
+		if (index >= passed(queue) && packets[i].end_ns == packets[i].start_ns &&
+		    !packets[i].anchor_end_ns)
+			unstarted++;
+		else if (entry->state != ENTRY_READ)
+			queue->context->harvest->mishaps[MISHAP_LAPPED]++;
+		else
+			hand_on(queue, index, &packets[i]);
+	}
+	journal_drop(journal, count);
+	return unstarted;
+}
+
+static void release_if_due(struct queue *queue, int64_t now_ns)
+{
+	const struct journal *journal = &queue->journal;
+	bool full;
+
+	if (now_ns - queue->settling_ns < SETTLING_NS)
+		return;
+	queue->settled = queue->settling;
+	queue->settling = MIN(passed(queue), MIN(journal->unread, journal->unsignalled));
+	queue->settling_ns = now_ns;
+	if (queue->settled <= journal->first) {
+		queue->waiting_ns = queue->released_ns = now_ns;
+		return;
+	}
+	full = queue->settled - journal->first >= BLOCK_PACKETS;
+	if (!full && now_ns - queue->released_ns < BLOCK_NS)
+		return;
+	queue->released_ns = now_ns;
+	release(queue, queue->settled,
+		full || now_ns - queue->waiting_ns >= PATIENCE_NS ? TIMELINE_DUE
+								  : TIMELINE_CAN_WAIT);
+}
+
+static void report_sightings(struct queue *queue, int64_t now_ns)
+{
+	struct subject *subject = queue->spec.subject;
+	uint64_t previous = 0;
+
+	queue->sighted = MAX(queue->sighted, queue->journal.first);
+	for (; subject->in_scope && queue->sighted < queue->journal.unread; queue->sighted++) {
+		uint64_t kernel =
+			journal_entry(&queue->journal, queue->sighted)->dispatch.kernel_object;
+		struct sighting sighting = { subject->id, kernel, now_ns };
+
+		if (kernel && kernel != previous && subject_meet_kernel(subject, kernel))
+			(void)array_push(&queue->context->harvest->sightings, sighting);
+		previous = kernel;
+	}
+}
+
+static bool observe(struct queue *queue, const struct observation *observation)
+{
+	const struct observation *latest = &queue->latest;
+	bool moved = observation->published != latest->published ||
+		     MAX(observation->read_index, observation->header_index) != passed(queue);
+
+	/* The backlog found at attach says nothing about the rate of launches. */
+	if (latest->until_ns || queue->spec.created_ns)
+		queue->spec.subject->packets += observation->published - latest->published;
+	queue->latest = *observation;
+	timeline_observe(queue->timeline, observation);
+	report_sightings(queue, observation->until_ns);
+	if (moved)
+		queue->active_ns = observation->until_ns;
+	return moved || MIN(latest->read_index, latest->header_index) < latest->published;
+}
+
+/* The ring has run so far ahead that the packets in between can only be counted. */
+static void skip_to(struct queue *queue, uint64_t index)
+{
+	struct journal *journal = &queue->journal;
+	struct harvest *harvest = queue->context->harvest;
+	struct timeline *fresh =
+		timeline_new(queue->spec.subject->models[queue->spec.gpu], journal->polled_ns);
+
+	harvest->mishaps[MISHAP_LAPPED] += release(queue, journal->published, TIMELINE_LAST);
+	index = MAX(index, journal->first);
+	harvest->mishaps[MISHAP_LAPPED] += index - journal->first;
+	journal_restart(journal, index);
+	if (fresh) {
+		timeline_free(queue->timeline);
+		queue->timeline = fresh;
+	}
+}
+
+enum queue_activity queue_poll(struct queue *queue)
+{
+	int64_t probed_ns = queue->spec.subject->probed_since_ns;
+	struct observation observation;
+	enum ring_status status;
+	bool busy;
+
+	status = ring_poll(&queue->ring, &queue->journal, &observation);
+	if (status == RING_OVERRUN) {
+		skip_to(queue, ring_oldest(&queue->ring));
+		status = ring_poll(&queue->ring, &queue->journal, &observation);
+	}
+	if (status != RING_OK)
+		return status == RING_GONE ? QUEUE_GONE : QUEUE_BUSY;
+	if (probed_ns != queue->probed_since_ns) {
+		queue->probed_since_ns = probed_ns;
+		queue->journal.probed_from = probed_ns ? queue->ring.write_index : UINT64_MAX;
+	}
+	busy = observe(queue, &observation);
+	release_if_due(queue, observation.until_ns);
+	return busy ? QUEUE_BUSY : QUEUE_IDLE;
+}
+
+static void take_last_packet(struct queue *queue, const struct packet_event *event)
+{
+	uint64_t index = event->index, read_index = event->last.read_index;
+	bool retired = event->packet.type == AQL_INVALID;
+	struct signal_reading reading = {
+		.value = event->last.signal_value,
+		.start_ticks = event->last.start_ticks,
+		.end_ticks = event->last.end_ticks,
+		.passed_before = read_index,
+		.read_index_after = read_index,
+		.write_index_after = event->write_index,
+		.time_ns = event->event.time_ns,
+	};
+
+	if (index + 1 >= read_index + event->ring_size ||
+	    !journal_extend(&queue->journal, index + 1))
+		return;
+	if (index < read_index || !retired)
+		journal_record(&queue->journal, index, &event->packet);
+	if (event->last.end_ticks)
+		journal_offer_signal(&queue->journal, index, &reading);
+}
+
+static void take_last_state(struct queue *queue, const struct packet_event *event)
+{
+	struct ring *ring = &queue->ring;
+	struct observation observation = queue->latest;
+	uint64_t read_index = MIN(event->last.read_index, event->write_index);
+
+	queue->final_write_index = event->write_index;
+	if (event->event.time_ns <= observation.until_ns || read_index < observation.read_index)
+		return;
+	if (!journal_extend(&queue->journal, read_index))
+		skip_to(queue, read_index);
+	ring->read_index = MAX(ring->read_index, read_index);
+	observation.from_ns = observation.until_ns = event->event.time_ns;
+	/* The event has no headers. Leaving them behind would look like evidence about the GPU. */
+	if (read_index > observation.read_index)
+		ring->header_index = MAX(ring->header_index, read_index);
+	observation.read_index = read_index;
+	observation.header_index = ring->header_index;
+	observation.published =
+		MAX(observation.published, MAX(queue->journal.published, read_index));
+	observe(queue, &observation);
+}
+
+void queue_take_event(struct queue *queue, const struct packet_event *event)
+{
+	if (event->event.type == EVENT_DOORBELL)
+		journal_ring_doorbell(&queue->journal, event);
+	else if (event->event.type == EVENT_LAST_PACKET)
+		take_last_packet(queue, event);
+	else
+		take_last_state(queue, event);
+}
+
+void queue_close(struct queue *queue, bool gone)
+{
+	struct harvest *harvest = queue->context->harvest;
+	uint64_t end =
+		MIN(journal_end(&queue->journal), MAX(queue->journal.published, passed(queue)));
+	uint64_t unstarted = release(queue, end, TIMELINE_LAST);
+	int64_t looked_ns = queue->latest.until_ns;
+	bool seen_off = queue->final_write_index >= queue->journal.published;
+
+	if (gone && !seen_off && queue->spec.subject->in_scope) {
+		harvest->mishaps[MISHAP_UNFINISHED] += unstarted;
+		harvest->mishaps[MISHAP_ABRUPT_EXIT] +=
+			looked_ns - queue->active_ns < ORDERLY_EXIT_NS;
+	}
+	journal_free(&queue->journal);
+	timeline_free(queue->timeline);
+	array_free(&queue->block);
+	free(queue);
+}

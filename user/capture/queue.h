@@ -1,0 +1,42 @@
+/* Follows one AQL queue: packets go in from the ring and the probes, timed launches come out. */
+#ifndef CAPTURE_QUEUE_H
+#define CAPTURE_QUEUE_H
+
+#include "capture/gpu_clock.h"
+#include "capture/harvest.h"
+#include "capture/ring.h"
+#include "capture/subject.h"
+
+struct queue_spec {
+	struct subject *subject;
+	uint64_t address;
+	uint32_t gpu;       /* in the catalog */
+	int64_t created_ns; /* or some time before; 0 for a queue that is older than the trace */
+};
+
+struct queue_context {
+	struct harvest *harvest;
+	struct gpu_clock *clocks; /* by GPU */
+	bool polled_only;         /* leave kernels' hardware times unused */
+};
+
+enum queue_activity {
+	QUEUE_IDLE,
+	QUEUE_BUSY,
+	QUEUE_GONE,
+};
+
+struct queue;
+
+struct queue *queue_new(const struct queue_spec *spec, const struct ring *ring,
+			const struct queue_context *context);
+/* Hands on all that is left, and frees it. */
+void queue_close(struct queue *queue, bool gone);
+
+enum queue_activity queue_poll(struct queue *queue);
+void queue_take_event(struct queue *queue, const struct packet_event *event);
+
+const struct queue_spec *queue_spec(const struct queue *queue);
+const struct ring *queue_ring(const struct queue *queue);
+
+#endif

@@ -1,0 +1,109 @@
+/*
+ * ROCr gives each amd_queue_t a page of its own in a small mapping: anonymous on Instinct GPUs,
+ * from the render node on RDNA3 and later. The queue's doorbell lies in a mapping of /dev/kfd,
+ * whose file offset names the GPU.
+ */
+#include "capture/queue_scan.h"
+
+#include <string.h>
+
+#include "capture/procfs.h"
+#include "capture/ring.h"
+
+#define PAGE_BYTES 4096
+#define MAX_ANONYMOUS_BYTES (2 << 20)
+/* Reads of these go through the driver, one at a time. */
+#define MAX_DEVICE_BYTES (16 << 10)
+#define GPU_ID_SHIFT 46
+#define GPU_ID_MASK 0xffff
+#define MAX_PAGES (1 << 20)
+
+struct doorbell_mapping {
+	uint64_t start, end;
+	uint32_t gpu_id;
+};
+
+struct search {
+	ARRAY(uint64_t) pages;
+	ARRAY(struct doorbell_mapping) doorbells;
+};
+
+static void consider(struct search *search, const struct mapping *mapping)
+{
+	uint64_t size = mapping->end - mapping->start;
+	struct doorbell_mapping doorbell = { mapping->start, mapping->end,
+					     mapping->offset >> GPU_ID_SHIFT & GPU_ID_MASK };
+
+	if (strstr(mapping->path, "/kfd")) {
+		if (doorbell.gpu_id)
+			(void)array_push(&search->doorbells, doorbell);
+		return;
+	}
+	if (mapping->permissions[1] != 'w' ||
+	    !((!mapping->path[0] && size <= MAX_ANONYMOUS_BYTES) ||
+	      (strstr(mapping->path, "/renderD") && size <= MAX_DEVICE_BYTES)))
+		return;
+	for (uint64_t page = mapping->start; page < mapping->end && search->pages.count < MAX_PAGES;
+	     page += PAGE_BYTES)
+		(void)array_push(&search->pages, page);
+}
+
+static void confirm(struct queue_scan *scan, const struct search *search,
+		    const struct memory *memory, uint64_t page)
+{
+	struct found_queue found = { .address = page };
+	uint64_t doorbell;
+	struct ring ring;
+
+	/* With no doorbell yet, it is still being made. */
+	if (!ring_open(&ring, memory, page, &doorbell) || !doorbell)
+		return;
+	found.id = ring.id;
+	array_for_each(mapping, &search->doorbells) {
+		if (doorbell >= mapping->start && doorbell < mapping->end)
+			found.gpu_id = mapping->gpu_id;
+	}
+	(void)array_push(&scan->queues, found);
+}
+
+static void search_pages(struct queue_scan *scan, const struct search *search,
+			 const struct memory *memory)
+{
+	struct memory_piece pieces[MEMORY_MAX_PIECES];
+	uint32_t marks[MEMORY_MAX_PIECES];
+
+	for (size_t done = 0; done < search->pages.count;) {
+		const uint64_t *pages = search->pages.items + done;
+		size_t count = MIN(search->pages.count - done, MEMORY_MAX_PIECES), read;
+
+		for (size_t i = 0; i < count; i++)
+			pieces[i] = (struct memory_piece){ pages[i] + offsetof(struct rocr_queue,
+									       read_index_offset),
+							   &marks[i], sizeof(*marks) };
+		read = memory_gather(memory, pieces, count);
+		for (size_t i = 0; i < read; i++) {
+			if (marks[i] == ROCR_READ_INDEX_OFFSET)
+				confirm(scan, search, memory, pages[i]);
+		}
+		if (read < count && !memory_is_alive(memory))
+			return;
+		done += MIN(read + 1, count);
+	}
+}
+
+void queue_scan_run(struct queue_scan *scan, const struct memory *memory)
+{
+	struct maps maps = maps_open(memory->pid);
+	struct search search = { 0 };
+	struct mapping mapping;
+
+	scan->queues.count = 0;
+	while (maps_next(&maps, &mapping))
+		consider(&search, &mapping);
+	maps_close(&maps);
+	scan->has_doorbells = search.doorbells.count;
+	if (scan->has_doorbells)
+		search_pages(scan, &search, memory);
+	array_free(&search.pages);
+	array_free(&search.doorbells);
+}

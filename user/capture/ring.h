@@ -1,0 +1,39 @@
+/* Reads an AQL queue from outside its process, at no cost to it. */
+#ifndef CAPTURE_RING_H
+#define CAPTURE_RING_H
+
+#include "capture/journal.h"
+#include "capture/memory.h"
+#include "capture/timeline.h"
+
+/* The hardware's limit. */
+#define RING_MAX_PACKETS (1 << 17)
+
+struct ring {
+	const struct memory *memory;
+	uint64_t queue, id, slots;
+	uint32_t size;
+	/* As of the last poll. */
+	uint64_t write_index, read_index, header_index;
+};
+
+enum ring_status {
+	RING_OK,
+	RING_GONE,    /* destroyed, or its process has ended */
+	RING_OVERRUN, /* further on than the journal can hold: restart that at ring_oldest() */
+};
+
+/* False unless a finished queue is at this address. Gives the address of its hardware doorbell. */
+bool ring_open(struct ring *ring, const struct memory *memory, uint64_t queue, uint64_t *doorbell);
+bool ring_looks_like_queue(const struct rocr_queue *queue);
+
+/* Skips what has finished, for a queue that is older than the trace. */
+void ring_join(struct ring *ring, struct journal *journal);
+/* The oldest packet that has not been overwritten. */
+uint64_t ring_oldest(const struct ring *ring);
+
+/* Enters new packets, and the timestamps of finished ones, in the journal. */
+enum ring_status ring_poll(struct ring *ring, struct journal *journal,
+			   struct observation *observation);
+
+#endif

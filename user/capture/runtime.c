@@ -1,0 +1,193 @@
+/*
+ * Every launch ends in hsa_signal_store_screlease() (HIP) or _relaxed() (OpenMP) on a doorbell.
+ * Those exports only jump through ROCr's API table, with an instruction that a uprobe has to
+ * single-step. The functions that they jump to begin with a push, which the kernel emulates at
+ * a third of the cost, so the probe goes there where it can.
+ */
+#include "capture/runtime.h"
+
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "capture/library.h"
+
+static const struct {
+	const char *name, *symbol;
+} hip_calls[] = {
+	{ .name = "hipLaunchKernel" },
+	{ .name = "hipLaunchKernel_spt" },
+	{ .name = "hipLaunchKernelExC" },
+	{ .name = "hipLaunchByPtr" },
+	{ .name = "hipDrvLaunchKernelEx" },
+	{ .name = "hipExtLaunchKernel" },
+	{ .name = "hipExtLaunchMultiKernelMultiDevice" },
+	{ .name = "hipModuleLaunchKernel" },
+	{ .name = "hipExtModuleLaunchKernel" },
+	{ "hipExtModuleLaunchKernel",
+	  "_Z24hipExtModuleLaunchKernelP18ihipModuleSymbol_tjjjjjjmP12ihipStream_tPPvS4_P11ihipEvent_tS6_j" },
+	{ .name = "hipHccModuleLaunchKernel" },
+	{ "hipHccModuleLaunchKernel",
+	  "_Z24hipHccModuleLaunchKernelP18ihipModuleSymbol_tjjjjjjmP12ihipStream_tPPvS4_P11ihipEvent_tS6_" },
+	{ .name = "hipLaunchCooperativeKernel" },
+	{ .name = "hipLaunchCooperativeKernel_spt" },
+	{ .name = "hipLaunchCooperativeKernelMultiDevice" },
+	{ .name = "hipModuleLaunchCooperativeKernel" },
+	{ .name = "hipModuleLaunchCooperativeKernelMultiDevice" },
+	{ .name = "hipGraphLaunch" },
+	{ .name = "hipGraphLaunch_spt" },
+	/* These launch HIP's own kernels. */
+	{ .name = "hipMemset" },
+	{ .name = "hipMemsetAsync" },
+	{ .name = "hipMemcpy" },
+	{ .name = "hipMemcpyAsync" },
+};
+
+struct runtime {
+	const struct memory *memory;
+	struct library *rocr, *hip;
+	uint64_t debug;
+	uint64_t doorbells[2];
+	uint64_t calls[ARRAY_SIZE(hip_calls)];
+	bool with_calls;
+};
+
+/* From the file: in memory, another tracer's breakpoint may stand in the way. */
+static bool read_code(const struct library *library, uint64_t address, void *code, size_t size)
+{
+	uint64_t offset = library_code_offset(library, address);
+
+	return offset && pread(library_file(library), code, size, offset) == (ssize_t)size;
+}
+
+/* Older kernels single-step endbr64. It changes no register, so the probe can follow it. */
+static uint64_t skip_landing_pad(const struct library *library, uint64_t address)
+{
+	uint8_t code[4];
+
+	if (read_code(library, address, code, sizeof(code)) && !memcmp(code, "\xf3\x0f\x1e\xfa", 4))
+		return address + sizeof(code);
+	return address;
+}
+
+/* Decodes `mov table(%rip),%rax; jmp *slot(%rax)`. Anything else is probed where it is. */
+static uint64_t follow_stub(const struct runtime *runtime, uint64_t stub)
+{
+	struct __attribute__((packed)) {
+		uint8_t load[3];
+		int32_t table_offset;
+		uint8_t jump[2];
+		int32_t slot;
+	} code;
+	uint64_t table, target, after_load = stub + offsetof(__typeof__(code), jump);
+
+	if (!read_code(runtime->rocr, stub, &code, sizeof(code)) ||
+	    memcmp(code.load, "\x48\x8b\x05", 3) != 0 || memcmp(code.jump, "\xff\xa0", 2) != 0 ||
+	    !memory_read(runtime->memory, after_load + code.table_offset, &table, sizeof(table)) ||
+	    !memory_read(runtime->memory, table + code.slot, &target, sizeof(target)))
+		return stub;
+	/* A profiler may have put its own function in the table. */
+	return library_code_offset(runtime->rocr, target) ? skip_landing_pad(runtime->rocr, target)
+							  : stub;
+}
+
+static uint64_t find_code(const struct library *library, const char *symbol)
+{
+	uint64_t address = library_find(library, symbol);
+
+	return address ? skip_landing_pad(library, address) : 0;
+}
+
+struct runtime *runtime_open(const struct memory *memory, bool with_calls)
+{
+	struct runtime *runtime = calloc(1, sizeof(*runtime));
+
+	if (!runtime)
+		return NULL;
+	runtime->memory = memory;
+	runtime->rocr =
+		library_open(memory->pid, "hsa-runtime64") ?: library_open(memory->pid, NULL);
+	if (runtime->rocr)
+		runtime->debug = library_find(runtime->rocr, "_amdgpu_r_debug");
+	if (!runtime->debug) {
+		runtime_close(runtime);
+		return NULL;
+	}
+	runtime->hip = library_open(memory->pid, "amdhip64");
+	runtime->doorbells[0] =
+		follow_stub(runtime, find_code(runtime->rocr, "hsa_signal_store_screlease"));
+	runtime->doorbells[1] = find_code(runtime->rocr, "hsa_signal_store_relaxed");
+	/* HIP never rings this one, but re-arms each signal through the function behind it. */
+	if (!runtime->hip)
+		runtime->doorbells[1] = follow_stub(runtime, runtime->doorbells[1]);
+	runtime->with_calls = with_calls && runtime->hip;
+	for (size_t i = 0; runtime->with_calls && i < ARRAY_SIZE(hip_calls); i++)
+		runtime->calls[i] =
+			find_code(runtime->hip, hip_calls[i].symbol ?: hip_calls[i].name);
+	return runtime;
+}
+
+void runtime_close(struct runtime *runtime)
+{
+	if (!runtime)
+		return;
+	library_close(runtime->rocr);
+	library_close(runtime->hip);
+	free(runtime);
+}
+
+uint64_t runtime_debug_address(const struct runtime *runtime)
+{
+	return runtime->debug;
+}
+
+static bool attach(const struct runtime *runtime, struct probes *probes, struct probe_set *set,
+		   enum probe_program program, uint64_t address)
+{
+	const struct library *library = program == PROBE_HIP_CALL ? runtime->hip : runtime->rocr;
+	uint64_t offset = library_code_offset(library, address);
+
+	errno = ENOENT;
+	return offset && probes_attach(probes, set, program, runtime->memory->pid,
+				       library_file(library), offset);
+}
+
+bool runtime_probe_loader(const struct runtime *runtime, struct probes *probes,
+			  struct probe_set *set)
+{
+	struct rocr_debug debug;
+
+	probes_add_loader(probes, runtime->memory->pid, runtime->debug);
+	return memory_read(runtime->memory, runtime->debug, &debug, sizeof(debug)) &&
+	       attach(runtime, probes, set, PROBE_LOADER_CHANGE, debug.breakpoint);
+}
+
+bool runtime_probe_launches(const struct runtime *runtime, struct probes *probes,
+			    struct probe_set *set)
+{
+	const uint64_t *doorbells = runtime->doorbells;
+
+	for (size_t i = 0; i < ARRAY_SIZE(hip_calls); i++) {
+		if (runtime->calls[i] &&
+		    !attach(runtime, probes, set, PROBE_HIP_CALL, runtime->calls[i]))
+			return false;
+	}
+	return attach(runtime, probes, set, PROBE_SIGNAL_STORE, doorbells[0]) &&
+	       (!doorbells[1] || doorbells[1] == doorbells[0] ||
+		attach(runtime, probes, set, PROBE_SIGNAL_STORE, doorbells[1]));
+}
+
+const char *runtime_call_name(const struct runtime *runtime, uint64_t address)
+{
+	for (size_t i = 0; address && i < ARRAY_SIZE(hip_calls); i++) {
+		if (runtime->calls[i] == address)
+			return hip_calls[i].name;
+	}
+	return NULL;
+}
+
+unsigned int runtime_hits_per_launch(const struct runtime *runtime)
+{
+	/* OpenMP also resets a signal for each launch, through the same function. */
+	return runtime->hip && !runtime->with_calls ? 1 : 2;
+}

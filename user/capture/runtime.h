@@ -1,0 +1,28 @@
+/* The places of interest in one process's copies of ROCr and HIP. */
+#ifndef CAPTURE_RUNTIME_H
+#define CAPTURE_RUNTIME_H
+
+#include "capture/memory.h"
+#include "capture/probes.h"
+
+struct runtime;
+
+/* NULL if the process has no ROCr with symbols. */
+struct runtime *runtime_open(const struct memory *memory, bool hip_calls);
+void runtime_close(struct runtime *runtime);
+
+/* The address of ROCr's list of code objects. */
+uint64_t runtime_debug_address(const struct runtime *runtime);
+
+/* These are false, with errno set, if a probe could not be placed. */
+bool runtime_probe_loader(const struct runtime *runtime, struct probes *probes,
+			  struct probe_set *set);
+bool runtime_probe_launches(const struct runtime *runtime, struct probes *probes,
+			    struct probe_set *set);
+
+/* The HIP call whose probe is at this address, or NULL. */
+const char *runtime_call_name(const struct runtime *runtime, uint64_t address);
+/* How many probes one launch passes, roughly. */
+unsigned int runtime_hits_per_launch(const struct runtime *runtime);
+
+#endif

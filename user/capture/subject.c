@@ -1,0 +1,38 @@
+#include "capture/subject.h"
+
+#include "base/hash.h"
+#include "capture/timeline.h"
+
+#define MAX_SEEN_KERNELS 65536
+
+struct seen_kernel {
+	uint64_t address;
+	UT_hash_handle hh;
+};
+
+bool subject_meet_kernel(struct subject *subject, uint64_t kernel_object)
+{
+	struct seen_kernel *seen;
+
+	HASH_FIND(hh, subject->seen, &kernel_object, sizeof(kernel_object), seen);
+	if (seen)
+		return false;
+	if (HASH_COUNT(subject->seen) >= MAX_SEEN_KERNELS)
+		hash_free_all(subject->seen, free);
+	seen = malloc(sizeof(*seen));
+	if (!seen)
+		return true;
+	seen->address = kernel_object;
+	HASH_ADD(hh, subject->seen, address, sizeof(seen->address), seen);
+	if (!hash_added(seen))
+		free(seen);
+	return true;
+}
+
+void subject_close(struct subject *subject)
+{
+	memory_close(&subject->memory);
+	hash_free_all(subject->seen, free);
+	for (int i = 0; i < MAX_GPUS; i++)
+		timeline_model_free(subject->models[i]);
+}
