@@ -1,0 +1,223 @@
+#include <signal.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/scheduling.h"
+#include "capture/command.h"
+#include "cli/commands.h"
+#include "cli/trace_options.h"
+#include "record/reader.h"
+
+/* For the slowest counters to step past the last kernel. */
+#define AFTERGLOW_NS (15 * NS_PER_MS)
+
+struct trace {
+	struct trace_options options;
+	struct command command; /* in launch mode */
+	sigset_t caught;
+	int signals;
+	bool interrupted;
+};
+
+/* From here on, signals arrive through a descriptor. */
+static int catch_signals(struct trace *trace, struct error *error)
+{
+	static const int passed_on[] = { SIGCHLD, SIGHUP,  SIGQUIT, SIGUSR1, SIGUSR2,
+					 SIGALRM, SIGCONT, SIGURG,  SIGXCPU };
+
+	signal(SIGPIPE, SIG_IGN);
+	signal(SIGXFSZ, SIG_IGN);
+	sigemptyset(&trace->caught);
+	sigaddset(&trace->caught, SIGINT);
+	sigaddset(&trace->caught, SIGTERM);
+	/* Unless under nohup, a closed terminal still leaves a whole recording. */
+	if (signal(SIGHUP, SIG_IGN) != SIG_IGN)
+		sigaddset(&trace->caught, SIGHUP);
+	for (size_t i = 0; trace->options.command && i < ARRAY_SIZE(passed_on); i++)
+		sigaddset(&trace->caught, passed_on[i]);
+	sigprocmask(SIG_BLOCK, &trace->caught, NULL);
+	trace->signals = signalfd(-1, &trace->caught, SFD_CLOEXEC | SFD_NONBLOCK);
+	return trace->signals < 0 ? error_set(error, "cannot catch signals: %m") : 0;
+}
+
+static void take_signals(struct trace *trace)
+{
+	struct signalfd_siginfo signal;
+
+	while (read(trace->signals, &signal, sizeof(signal)) == sizeof(signal)) {
+		if (trace->options.command)
+			command_take_signal(&trace->command, &signal);
+		else
+			trace->interrupted = true;
+	}
+}
+
+static int prepare(struct trace *trace, struct error *error)
+{
+	struct trace_options *options = &trace->options;
+	struct invoker invoker = invoker_find();
+	struct rlimit files;
+
+	options->output.uid = invoker.uid;
+	options->output.gid = invoker.gid;
+	if (options->command && command_prepare(&trace->command, options->command, &invoker,
+						options->tracer.capture.forced_timestamps, error))
+		return -1;
+	if (CPU_COUNT(&options->cpus) && !scheduling_move_to(&options->cpus))
+		return error_set(error, "cannot run on the CPUs of --cpu: %m; choose from those in "
+					"`taskset -cp $$`");
+	/* Each traced process takes a dozen descriptors. */
+	if (!getrlimit(RLIMIT_NOFILE, &files)) {
+		files.rlim_cur = files.rlim_max;
+		setrlimit(RLIMIT_NOFILE, &files);
+	}
+	return catch_signals(trace, error);
+}
+
+static void announce(const struct trace *trace, const struct tracer *tracer)
+{
+	const struct trace_options *options = &trace->options;
+	size_t gpus = tracer_catalog(tracer)->gpus.count;
+	char target[128] = "every process";
+
+	if (options->command)
+		snprintf(target, sizeof(target), "%s", options->command[0]);
+	else if (options->pids.count == 1)
+		snprintf(target, sizeof(target), "PID %d", options->pids.items[0]);
+	else if (options->pids.count)
+		snprintf(target, sizeof(target), "%zu processes", options->pids.count);
+	if (!options->command && !capture_sees_gpu_use(tracer_capture(tracer)))
+		log_status("%s has touched a GPU yet; waiting for that.",
+			   options->all ? "No process" : "Neither the target nor a child of it");
+	log_status("Tracing %s on %zu GPU%s.%s", target, gpus, gpus == 1 ? "" : "s",
+		   options->command || options->duration_s
+			   ? ""
+			   : " Ctrl-C ends it and prints the report.");
+}
+
+static bool target_has_ended(const struct trace *trace, const struct tracer *tracer)
+{
+	return trace->options.command ? trace->command.ended
+				      : capture_is_over(tracer_capture(tracer));
+}
+
+static void follow(struct trace *trace, struct tracer *tracer)
+{
+	int64_t until_ns = INT64_MAX;
+	bool ended = false;
+
+	if (trace->options.duration_s)
+		until_ns = clock_now_ns() + (int64_t)(trace->options.duration_s * NS_PER_S);
+	while (!trace->interrupted && !tracer_has_failed(tracer) && clock_now_ns() < until_ns) {
+		if (tracer_run(tracer, trace->signals, until_ns))
+			take_signals(trace);
+		if (!ended && (ended = target_has_ended(trace, tracer)))
+			until_ns = MIN(until_ns, clock_now_ns() + AFTERGLOW_NS);
+	}
+	if (ended && trace->options.command && capture_sees_gpu_use(tracer_capture(tracer)))
+		log_status(
+			"%s has ended, but left a GPU process running; that is traced no further.",
+			trace->options.command[0]);
+}
+
+static void wait_for_command(struct trace *trace)
+{
+	struct pollfd signals = { .fd = trace->signals, .events = POLLIN };
+
+	while (trace->options.command && !trace->command.ended) {
+		poll(&signals, 1, -1);
+		take_signals(trace);
+	}
+}
+
+static int print_report(const struct trace *trace, struct writer *writer, struct error *error)
+{
+	const struct reporting_options *options = &trace->options.reporting;
+	struct reader *reader = writer_read_back(writer, error);
+	struct profile profile = { 0 };
+	int failed =
+		!reader || reporting_analyse(reader, options, &profile, error) ||
+		reporting_print(&profile, options, trace->options.command ? stderr : stdout, error);
+
+	reader_close(reader);
+	profile_free(&profile);
+	return failed;
+}
+
+static int conclude(struct trace *trace, struct tracer *tracer, struct writer *writer)
+{
+	struct error error;
+	int failed = tracer_stop(tracer, &error);
+
+	if (failed)
+		log_error("%s; the recording ends there%s", error.message,
+			  trace->options.command && !trace->command.ended
+				  ? ", and the command runs on"
+				  : "");
+	wait_for_command(trace);
+	/* The recording is safe, so another Ctrl-C may cut a long analysis short. */
+	take_signals(trace);
+	if (!trace->options.command)
+		sigprocmask(SIG_UNBLOCK, &trace->caught, NULL);
+	if (print_report(trace, writer, &error)) {
+		log_error("%s", error.message);
+		failed = -1;
+	}
+	writer_close(writer);
+	if (trace->options.command)
+		return trace->command.status;
+	return failed ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+static int describe(const struct trace_options *options, struct writer *writer, struct error *error)
+{
+	static const char *const modes[] = {
+		[SCOPE_PIDS] = "attach", [SCOPE_COMMAND] = "launch", [SCOPE_ALL] = "node"
+	};
+
+	return writer_set_meta(writer, "mode", modes[options->tracer.capture.scope], error);
+}
+
+static int run(struct trace *trace)
+{
+	struct trace_options *options = &trace->options;
+	struct writer *writer = NULL;
+	struct tracer *tracer = NULL;
+	struct error error, ignored;
+	int status = EXIT_FAILURE;
+
+	if (prepare(trace, &error) || !(writer = writer_create(&options->output, &error)) ||
+	    describe(options, writer, &error) ||
+	    !(tracer = tracer_start(writer, &options->tracer, &error)))
+		goto fail;
+	announce(trace, tracer);
+	if (options->command && command_release(&trace->command, &error)) {
+		status = trace->command.status;
+		tracer_stop(tracer, &ignored);
+		goto fail;
+	}
+	follow(trace, tracer);
+	return conclude(trace, tracer, writer);
+
+fail:
+	log_error("%s", error.message);
+	if (trace->command.pid > 0)
+		command_cancel(&trace->command);
+	if (writer)
+		writer_discard(writer);
+	return status;
+}
+
+int trace_main(int argc, char **argv)
+{
+	struct trace trace = { .signals = -1 };
+	int status;
+
+	trace_options_parse(&trace.options, argc, argv);
+	status = run(&trace);
+	array_free(&trace.options.pids);
+	return status;
+}

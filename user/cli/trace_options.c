@@ -1,0 +1,200 @@
+#include "cli/trace_options.h"
+
+#include <ctype.h>
+#include <limits.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "base/scheduling.h"
+#include "cli/options.h"
+
+#define MAX_DURATION_S 1e9
+#define MAX_RATE_HZ 10000
+
+enum {
+	OPTION_FORCE = 0x100,
+	OPTION_PROBE,
+	OPTION_OVERHEAD,
+	OPTION_TIMING,
+	OPTION_HIP_CALLS,
+	OPTION_SENSOR,
+	OPTION_RATE,
+	OPTION_CPU,
+};
+
+static const struct argp_option option_list[] = {
+	{ .doc = "What to trace:", .group = 1 },
+	{ "pid", 'p', "PID[,PID]", 0, "Running processes, with their present and later children",
+	  0 },
+	{ "all", 'a', NULL, 0, "Every GPU process on the node", 0 },
+	{ "duration", 'd', "SECONDS", 0, "Stop after this long (default: at Ctrl-C, or their exit)",
+	  0 },
+	{ "output", 'o', "FILE", 0, "Keep the recording, for `report`", 0 },
+	{ "force", OPTION_FORCE, NULL, 0, "Replace FILE if it exists", 0 },
+	{ .doc = "How:", .group = 2 },
+	{ "probe", OPTION_PROBE, "WHEN", 0,
+	  "Probe each launch for its thread and submit time: auto (default; while that stays "
+	  "within --overhead), always or never",
+	  0 },
+	{ "overhead", OPTION_OVERHEAD, "PERCENT", 0,
+	  "The share of a launching thread's time that tracing may take (default: 1)", 0 },
+	{ "timing", OPTION_TIMING, "SOURCE", 0,
+	  "hardware (default; asks COMMAND's runtime for timestamps) or polled", 0 },
+	{ "hip-calls", OPTION_HIP_CALLS, NULL, 0,
+	  "Record the HIP call behind each launch; implies --probe always", 0 },
+	{ "sensor", OPTION_SENSOR, "SOURCE", 0, "auto (default), rocm-smi or sysfs", 0 },
+	{ "rate", OPTION_RATE, "HZ", 0, "Read each sensor this often (default: 1000)", 0 },
+	{ "cpu", OPTION_CPU, "LIST", 0,
+	  "Run the tracer on these CPUs (default: any that the traced processes do not use)", 0 },
+	{ "verbose", 'v', NULL, 0, "Say what the tracer is doing", 0 },
+	{ 0 },
+};
+
+static void add_pids(struct argp_state *state, struct trace_options *options, const char *list)
+{
+	for (const char *text = list;; text++) {
+		char *end;
+		long pid = strtol(text, &end, 10);
+
+		if (!isdigit((unsigned char)*text) || pid <= 0 || pid > INT_MAX ||
+		    (*end && *end != ',' && !isspace((unsigned char)*end)))
+			argp_error(state,
+				   "-p takes process ids such as 1234 or 1234,5678, not '%s'",
+				   list);
+		if (!array_push(&options->pids, (pid_t)pid))
+			argp_failure(state, EXIT_FAILURE, ENOMEM, "-p");
+		text = end;
+		if (!*text)
+			return;
+	}
+}
+
+static void conclude(struct argp_state *state, struct trace_options *options)
+{
+	struct capture_options *capture = &options->tracer.capture;
+
+	if (!!options->pids.count + options->all + !!options->command != 1)
+		argp_error(state, "choose one of -p PID, -a and -- COMMAND");
+	if (capture->hip_calls && capture->probe == PROBE_NEVER)
+		argp_error(state, "--hip-calls needs probes; leave out --probe never");
+	if (capture->hip_calls && !options->probe_given)
+		capture->probe = PROBE_ALWAYS;
+	capture->scope = options->all ? SCOPE_ALL : options->command ? SCOPE_COMMAND : SCOPE_PIDS;
+	capture->pids = options->pids.items;
+	capture->pid_count = options->pids.count;
+	capture->forced_timestamps = options->command && !capture->polled_only;
+	capture->avoid_their_cpus = !CPU_COUNT(&options->cpus);
+}
+
+static error_t parse_method(int key, char *value, struct argp_state *state)
+{
+	static const char *const probe_modes[] = {
+		[PROBE_AUTO] = "auto", [PROBE_ALWAYS] = "always", [PROBE_NEVER] = "never", NULL
+	};
+	static const char *const timings[] = {
+		[TIMING_HARDWARE] = "hardware", [TIMING_POLLED] = "polled", NULL
+	};
+	const char *const source_names[] = { "auto", rocm_smi_source.name, sysfs_source.name,
+					     NULL };
+	const struct source *const sources[] = { NULL, &rocm_smi_source, &sysfs_source };
+	struct trace_options *options = state->input;
+	struct capture_options *capture = &options->tracer.capture;
+
+	switch (key) {
+	case OPTION_PROBE:
+		capture->probe = option_choice(state, "--probe", value, probe_modes);
+		options->probe_given = true;
+		return 0;
+	case OPTION_OVERHEAD:
+		if (*value && value[strlen(value) - 1] == '%')
+			value[strlen(value) - 1] = 0;
+		capture->overhead = option_number(state, "--overhead", value, 0.001, 100) / 100;
+		return 0;
+	case OPTION_TIMING:
+		capture->polled_only =
+			option_choice(state, "--timing", value, timings) == TIMING_POLLED;
+		return 0;
+	case OPTION_HIP_CALLS:
+		capture->hip_calls = true;
+		return 0;
+	case OPTION_SENSOR:
+		options->tracer.source =
+			sources[option_choice(state, "--sensor", value, source_names)];
+		return 0;
+	case OPTION_RATE:
+		options->tracer.rate_hz = option_number(state, "--rate", value, 0.1, MAX_RATE_HZ);
+		return 0;
+	case OPTION_CPU:
+		if (!scheduling_parse_cpus(value, &options->cpus))
+			argp_error(state, "--cpu takes a list such as 0 or 0,4-7, not '%s'", value);
+		return 0;
+	default:
+		return ARGP_ERR_UNKNOWN;
+	}
+}
+
+static error_t parse_option(int key, char *value, struct argp_state *state)
+{
+	struct trace_options *options = state->input;
+
+	switch (key) {
+	case ARGP_KEY_INIT:
+		state->child_inputs[0] = &options->reporting;
+		return 0;
+	case 'p':
+		add_pids(state, options, value);
+		return 0;
+	case 'a':
+		options->all = true;
+		return 0;
+	case 'd':
+		options->duration_s = option_number(state, "-d", value, 0.001, MAX_DURATION_S);
+		return 0;
+	case 'o':
+		options->output.path = value;
+		return 0;
+	case OPTION_FORCE:
+		options->output.overwrite = true;
+		return 0;
+	case 'v':
+		log_set_verbose(true);
+		return 0;
+	case ARGP_KEY_ARG:
+		/* A mistyped subcommand must not be run as a program. */
+		if (!state->quoted)
+			argp_error(state,
+				   "'%s' is not a subcommand (report, import); to trace a command, "
+				   "put -- before it",
+				   value);
+		options->command = state->argv + state->next - 1;
+		state->next = state->argc;
+		return 0;
+	case ARGP_KEY_END:
+		conclude(state, options);
+		return 0;
+	default:
+		return parse_method(key, value, state);
+	}
+}
+
+static const struct argp trace_argp = {
+	.options = option_list,
+	.parser = parse_option,
+	.args_doc = "-p PID[,PID]\n-a\n-- COMMAND...",
+	.doc = "Tell which GPU kernels spend the joules.\v"
+	       "Subcommands, each with its own --help:\n"
+	       "  report FILE...   print a recording as a table, CSV or JSON\n"
+	       "  import ...       make a recording from other tools' files\n\n"
+	       "Examples:\n"
+	       "  sudo gpuenergy-trace -p 1234            until Ctrl-C or its exit\n"
+	       "  sudo gpuenergy-trace -a -d 60 -o node.db\n"
+	       "  gpuenergy-trace -- ./app input.dat      needs no root",
+	.children = (const struct argp_child[]){ { &reporting_argp, 0, "The report:", 3 }, { 0 } },
+};
+
+void trace_options_parse(struct trace_options *options, int argc, char **argv)
+{
+	*options =
+		(struct trace_options){ .tracer = { .capture.overhead = 0.01, .rate_hz = 1000 } };
+	argp_parse(&trace_argp, argc, argv, ARGP_IN_ORDER, NULL, options);
+}

@@ -1,0 +1,234 @@
+#include "record/spool.h"
+
+#include <pthread.h>
+#include <string.h>
+
+#include "base/alarm.h"
+#include "base/profile.h"
+
+/* The most that kill -9 loses here. */
+#define COMMIT_NS (500 * NS_PER_MS)
+/* The thread is woken early at the first number, and drops what comes past the second. */
+#define PLENTY_OF_LAUNCHES 8192
+#define MAX_LAUNCHES (1 << 18)
+#define MAX_SAMPLES (1 << 18)
+
+struct load {
+	ARRAY(struct launch) launches;
+	ARRAY(struct sample) samples;
+	ARRAY(struct warning) warnings;
+};
+
+struct spool {
+	struct writer *writer;
+	pthread_t thread;
+	struct alarm alarm;
+	atomic_bool stopping, failed;
+	struct error error;
+
+	pthread_mutex_t lock; /* guards these */
+	struct load waiting;
+	struct catalog catalog;
+	int64_t tallies[TALLY_COUNT], lost_launches, lost_samples;
+	bool out_of_memory;
+
+	/* The thread's own. */
+	struct load taken;
+	struct catalog written;
+};
+
+#define append_new(to, from)                                                                       \
+	({                                                                                         \
+		while ((to)->count < (from)->count && array_push(to, (from)->items[(to)->count]))  \
+			;                                                                          \
+		(to)->count == (from)->count;                                                      \
+	})
+
+/* Copies the entries but not their strings. */
+static bool mirror_catalog(struct catalog *to, const struct catalog *from)
+{
+	to->start_ns = from->start_ns;
+	to->end_ns = from->end_ns;
+	return append_new(&to->hosts, &from->hosts) && append_new(&to->sensors, &from->sensors) &&
+	       append_new(&to->gpus, &from->gpus) && append_new(&to->processes, &from->processes) &&
+	       append_new(&to->kernels, &from->kernels) && append_new(&to->apis, &from->apis);
+}
+
+static void free_mirror(struct catalog *mirror)
+{
+	mirror->hosts.count = mirror->sensors.count = mirror->gpus.count = 0;
+	mirror->processes.count = mirror->kernels.count = mirror->apis.count = 0;
+	catalog_free(mirror);
+}
+
+static void empty_load(struct load *load)
+{
+	array_for_each(warning, &load->warnings) {
+		free(warning->code);
+		free(warning->message);
+	}
+	load->launches.count = load->samples.count = load->warnings.count = 0;
+}
+
+static void free_load(struct load *load)
+{
+	empty_load(load);
+	array_free(&load->launches);
+	array_free(&load->samples);
+	array_free(&load->warnings);
+}
+
+static int write_load(struct spool *spool, const int64_t tallies[TALLY_COUNT])
+{
+	const struct load *load = &spool->taken;
+	struct writer *writer = spool->writer;
+	struct error *error = &spool->error;
+
+	if (writer_add_catalog(writer, &spool->written, error) ||
+	    writer_add_launches(writer, load->launches.items, load->launches.count, error) ||
+	    writer_add_samples(writer, load->samples.items, load->samples.count, error))
+		return -1;
+	array_for_each(warning, &load->warnings) {
+		if (writer_add_warning(writer, warning->code, warning->message, error))
+			return -1;
+	}
+	return writer_set_tallies(writer, tallies, error);
+}
+
+static int write_waiting(struct spool *spool)
+{
+	int64_t tallies[TALLY_COUNT];
+	struct load emptied;
+	bool whole;
+
+	empty_load(&spool->taken);
+	emptied = spool->taken;
+	pthread_mutex_lock(&spool->lock);
+	spool->taken = spool->waiting;
+	spool->waiting = emptied;
+	whole = !spool->out_of_memory && mirror_catalog(&spool->written, &spool->catalog);
+	memcpy(tallies, spool->tallies, sizeof(tallies));
+	tallies[TALLY_LOST_LAUNCHES] += spool->lost_launches;
+	tallies[TALLY_LOST_SAMPLES] += spool->lost_samples;
+	pthread_mutex_unlock(&spool->lock);
+
+	/* So that a recording that is cut short still says how far it reaches. */
+	if (!spool->written.end_ns && spool->written.start_ns)
+		spool->written.end_ns = clock_now_ns();
+	return whole ? write_load(spool, tallies) : error_no_memory(&spool->error);
+}
+
+static void *run(void *context)
+{
+	struct spool *spool = context;
+	int64_t due_ns = clock_now_ns() + COMMIT_NS;
+
+	pthread_setname_np(pthread_self(), "writer");
+	while (!spool->failed) {
+		alarm_sleep(&spool->alarm, due_ns - clock_now_ns());
+		if (spool->stopping)
+			break;
+		spool->failed = write_waiting(spool);
+		if (!spool->failed && clock_now_ns() >= due_ns) {
+			due_ns = clock_now_ns() + COMMIT_NS;
+			spool->failed = writer_commit(spool->writer, &spool->error);
+		}
+	}
+	return NULL;
+}
+
+struct spool *spool_start(struct writer *writer)
+{
+	struct spool *spool = calloc(1, sizeof(*spool));
+
+	if (!spool)
+		return NULL;
+	spool->writer = writer;
+	pthread_mutex_init(&spool->lock, NULL);
+	if (!pthread_create(&spool->thread, NULL, run, spool))
+		return spool;
+	free(spool);
+	return NULL;
+}
+
+void spool_add_launches(struct spool *spool, const struct launch *launches, size_t count)
+{
+	struct load *load = &spool->waiting;
+	size_t total;
+
+	pthread_mutex_lock(&spool->lock);
+	total = load->launches.count + count;
+	if (!spool->failed && total <= MAX_LAUNCHES && array_reserve(&load->launches, total)) {
+		memcpy(load->launches.items + load->launches.count, launches,
+		       count * sizeof(*launches));
+		load->launches.count = total;
+	} else {
+		spool->lost_launches += count;
+	}
+	pthread_mutex_unlock(&spool->lock);
+	if (total >= PLENTY_OF_LAUNCHES)
+		alarm_ring(&spool->alarm);
+}
+
+void spool_add_sample(struct spool *spool, const struct sample *sample)
+{
+	struct load *load = &spool->waiting;
+
+	pthread_mutex_lock(&spool->lock);
+	if (spool->failed || load->samples.count >= MAX_SAMPLES ||
+	    !array_push(&load->samples, *sample))
+		spool->lost_samples++;
+	pthread_mutex_unlock(&spool->lock);
+}
+
+void spool_add_warning(struct spool *spool, const char *code, const char *message)
+{
+	struct warning warning = { strdup(code), strdup(message) };
+
+	pthread_mutex_lock(&spool->lock);
+	if (!warning.code || !warning.message || !array_push(&spool->waiting.warnings, warning)) {
+		spool->out_of_memory = true;
+		free(warning.code);
+		free(warning.message);
+	}
+	pthread_mutex_unlock(&spool->lock);
+}
+
+void spool_update_catalog(struct spool *spool, const struct catalog *catalog)
+{
+	pthread_mutex_lock(&spool->lock);
+	spool->out_of_memory |= !mirror_catalog(&spool->catalog, catalog);
+	pthread_mutex_unlock(&spool->lock);
+}
+
+void spool_set_tallies(struct spool *spool, const int64_t tallies[TALLY_COUNT])
+{
+	pthread_mutex_lock(&spool->lock);
+	memcpy(spool->tallies, tallies, sizeof(spool->tallies));
+	pthread_mutex_unlock(&spool->lock);
+}
+
+bool spool_has_failed(const struct spool *spool)
+{
+	return spool->failed;
+}
+
+int spool_finish(struct spool *spool, struct error *error)
+{
+	bool failed;
+
+	spool->stopping = true;
+	alarm_ring(&spool->alarm);
+	pthread_join(spool->thread, NULL);
+	if (!spool->failed)
+		spool->failed = write_waiting(spool) || writer_finish(spool->writer, &spool->error);
+	failed = spool->failed;
+	if (failed)
+		*error = spool->error;
+	free_load(&spool->waiting);
+	free_load(&spool->taken);
+	free_mirror(&spool->catalog);
+	free_mirror(&spool->written);
+	free(spool);
+	return failed ? -1 : 0;
+}

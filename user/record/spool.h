@@ -1,0 +1,27 @@
+/* Puts a thread between a trace and its writer, so that a slow disk holds up no measurement. */
+#ifndef RECORD_SPOOL_H
+#define RECORD_SPOOL_H
+
+#include "record/writer.h"
+
+struct spool;
+
+/* The writer is the spool's to use until spool_finish(). */
+struct spool *spool_start(struct writer *writer);
+
+/* These never block and may come from any thread. What finds no room is counted as lost. */
+void spool_add_launches(struct spool *spool, const struct launch *launches, size_t count);
+void spool_add_sample(struct spool *spool, const struct sample *sample);
+void spool_add_warning(struct spool *spool, const char *code, const char *message);
+
+/* Call it before adding launches that use new entries. Their strings must outlive the spool. */
+void spool_update_catalog(struct spool *spool, const struct catalog *catalog);
+void spool_set_tallies(struct spool *spool, const int64_t tallies[TALLY_COUNT]);
+
+/* After a failure, such as a full disk, nothing more is written. */
+bool spool_has_failed(const struct spool *spool);
+
+/* Writes what is left, completes the recording and frees the spool. */
+int spool_finish(struct spool *spool, struct error *error);
+
+#endif

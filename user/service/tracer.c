@@ -1,0 +1,191 @@
+#include "service/tracer.h"
+
+#include <inttypes.h>
+
+#include "base/clock.h"
+#include "record/spool.h"
+#include "sensors/sampler.h"
+
+/* Longer than any wait for the CPU, and long enough to blur many kernels. */
+#define SLOW_READ_NS (250 * NS_PER_MS)
+
+struct tracer {
+	struct catalog catalog;
+	struct devices devices;
+	struct spool *spool;
+	struct capture *capture;
+	ARRAY(struct sampler *) samplers;
+	int64_t step_ns, first_cpu_ns;
+};
+
+static void take_launches(void *context, const struct launch *launches, size_t count)
+{
+	struct tracer *tracer = context;
+
+	spool_update_catalog(tracer->spool, &tracer->catalog);
+	spool_add_launches(tracer->spool, launches, count);
+}
+
+static void take_sample(void *context, const struct sample *sample)
+{
+	spool_add_sample(((struct tracer *)context)->spool, sample);
+}
+
+static void take_warning(void *context, const char *code, const char *message)
+{
+	spool_add_warning(((struct tracer *)context)->spool, code, message);
+}
+
+static void take_activity(void *context, uint32_t sensor)
+{
+	sampler_note_activity(((struct tracer *)context)->samplers.items[sensor]);
+}
+
+static int open_sensors(struct tracer *tracer, const struct tracer_options *options,
+			struct error *error)
+{
+	struct devices_options devices = { options->source, take_warning, tracer };
+	struct sampler_options sampling = { 0, options->rate_hz, take_sample, tracer };
+
+	if (devices_open(&tracer->devices, &tracer->catalog, &devices, error))
+		return -1;
+	if (!array_reserve(&tracer->samplers, tracer->devices.sensors.count))
+		return error_no_memory(error);
+	array_for_each(sensor, &tracer->devices.sensors) {
+		struct sampler *sampler = sampler_new(sensor, &sampling);
+
+		if (!sampler)
+			return error_no_memory(error);
+		tracer->samplers.items[tracer->samplers.count++] = sampler;
+		sampling.sensor++;
+	}
+	return 0;
+}
+
+/* Capture starts first and ends last: energy from a time with no launches would look idle. */
+static int start(struct tracer *tracer, const struct tracer_options *options, struct error *error)
+{
+	struct capture_sink sink = { take_launches, take_warning, take_activity, tracer };
+	struct capture_options capture = options->capture;
+
+	if (open_sensors(tracer, options, error))
+		return -1;
+	capture.kfd_ids = tracer->devices.kfd_ids.items;
+	tracer->capture = capture_start(&tracer->catalog, &capture, &sink, error);
+	if (!tracer->capture)
+		return -1;
+	tracer->first_cpu_ns = clock_read_ns(CLOCK_PROCESS_CPUTIME_ID);
+	tracer->catalog.start_ns = clock_now_ns();
+	spool_update_catalog(tracer->spool, &tracer->catalog);
+	array_for_each(sampler, &tracer->samplers) {
+		if (!sampler_start(*sampler))
+			return error_set(error, "cannot start a thread; raise `ulimit -u`");
+	}
+	return 0;
+}
+
+static int tear_down(struct tracer *tracer, struct error *error)
+{
+	int status;
+
+	capture_free(tracer->capture);
+	array_for_each(sampler, &tracer->samplers)
+		sampler_free(*sampler);
+	array_free(&tracer->samplers);
+	status = spool_finish(tracer->spool, error);
+	devices_close(&tracer->devices);
+	catalog_free(&tracer->catalog);
+	free(tracer);
+	return status;
+}
+
+struct tracer *tracer_start(struct writer *writer, const struct tracer_options *options,
+			    struct error *error)
+{
+	struct tracer *tracer = calloc(1, sizeof(*tracer));
+	struct error ignored;
+
+	if (tracer)
+		tracer->spool = spool_start(writer);
+	if (!tracer || !tracer->spool) {
+		error_format(error, "cannot start a thread; raise `ulimit -u`");
+		free(tracer);
+		return NULL;
+	}
+	if (start(tracer, options, error)) {
+		tear_down(tracer, &ignored);
+		return NULL;
+	}
+	return tracer;
+}
+
+static void publish(struct tracer *tracer)
+{
+	int64_t tallies[TALLY_COUNT] = { 0 };
+
+	capture_tally(tracer->capture, tallies);
+	array_for_each(sampler, &tracer->samplers)
+		tallies[TALLY_LOST_SAMPLES] += sampler_failures(*sampler);
+	tallies[TALLY_COLLECTOR_CPU_NS] =
+		clock_read_ns(CLOCK_PROCESS_CPUTIME_ID) - tracer->first_cpu_ns;
+	spool_update_catalog(tracer->spool, &tracer->catalog);
+	spool_set_tallies(tracer->spool, tallies);
+}
+
+bool tracer_run(struct tracer *tracer, int descriptor, int64_t until_ns)
+{
+	struct pollfd descriptors[1 + CAPTURE_DESCRIPTORS] = { { .fd = descriptor,
+								 .events = POLLIN } };
+	struct timespec wait = clock_timespec(CLAMP(until_ns - clock_now_ns(), 0, tracer->step_ns));
+
+	capture_descriptors(tracer->capture, descriptors + 1);
+	ppoll(descriptors, ARRAY_SIZE(descriptors), &wait, NULL);
+	tracer->step_ns = capture_step(tracer->capture);
+	publish(tracer);
+	return descriptors[0].revents;
+}
+
+const struct capture *tracer_capture(const struct tracer *tracer)
+{
+	return tracer->capture;
+}
+
+const struct catalog *tracer_catalog(const struct tracer *tracer)
+{
+	return &tracer->catalog;
+}
+
+bool tracer_has_failed(const struct tracer *tracer)
+{
+	return spool_has_failed(tracer->spool);
+}
+
+static void warn_of_slow_sensors(struct tracer *tracer)
+{
+	struct error text;
+
+	for (size_t i = 0; i < tracer->samplers.count; i++) {
+		int64_t slowest_ns = sampler_slowest_ns(tracer->samplers.items[i]);
+
+		if (slowest_ns < SLOW_READ_NS)
+			continue;
+		error_format(&text,
+			     "a read of sensor %s took %.1f s or more; its kernels of that time "
+			     "cannot be told apart, or have no energy at all",
+			     tracer->catalog.sensors.items[i].label, (double)slowest_ns / NS_PER_S);
+		take_warning(tracer, "slow_sensor", text.message);
+	}
+}
+
+int tracer_stop(struct tracer *tracer, struct error *error)
+{
+	array_for_each(sampler, &tracer->samplers)
+		sampler_ask_to_stop(*sampler);
+	tracer->catalog.end_ns = clock_now_ns();
+	array_for_each(sampler, &tracer->samplers)
+		sampler_wait(*sampler);
+	capture_finish(tracer->capture);
+	warn_of_slow_sensors(tracer);
+	publish(tracer);
+	return tear_down(tracer, error);
+}
