@@ -5,12 +5,15 @@
 
 #include <cmocka.h>
 #include <dirent.h>
+#include <linux/capability.h>
 #include <math.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/fsuid.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -295,6 +298,42 @@ static void test_the_file_and_its_log_get_their_owner(void **state)
 	assert_int_equal(visit_files(NULL), 0);
 }
 
+static void record_without_the_rights_of_root(void)
+{
+	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+	uint32_t kept = 1 << CAP_SETUID | 1 << CAP_SETGID;
+	struct __user_cap_data_struct capabilities[2] = { { kept, kept, 0 } };
+	struct writer *writer;
+
+	if (syscall(SYS_capset, &header, capabilities) || try_create(PATH, true))
+		_exit(1);
+	writer = writer_create(&(struct writer_options){ PATH, true, NOBODY, NOBODY }, &error);
+	if (!writer || writer_add_catalog(writer, &catalog, &error) ||
+	    add_launches(writer, 7, in_order) || writer_finish(writer, &error))
+		_exit(2);
+	writer_close(writer);
+	_exit(setfsuid(-1) ? 3 : 0);
+}
+
+static void test_where_root_is_squashed_the_owner_writes(void **state)
+{
+	int status = -1;
+	pid_t child;
+
+	(void)state;
+	if (geteuid())
+		skip();
+	record(3, false);
+	assert_int_equal(chown(".", NOBODY, NOBODY), 0);
+	child = fork();
+	if (!child)
+		record_without_the_rights_of_root();
+	waitpid(child, &status, 0);
+	assert_int_equal(status, 0);
+	assert_int_equal(count_launches(reader_open(PATH, &error)), 7);
+	assert_int_equal(visit_files(NULL), 1);
+}
+
 static void test_commits_survive_a_kill_for_a_reader_who_cannot_write(void **state)
 {
 	struct profile profile = { 0 };
@@ -328,37 +367,42 @@ static void test_commits_survive_a_kill_for_a_reader_who_cannot_write(void **sta
 	profile_free(&profile);
 }
 
-static void expect_commits_to_outlive_the_space(const char *path)
+/* Returns how many launches were committed before the file reached its limit. */
+static size_t outlive_the_space(const char *path, rlim_t limit)
 {
 	struct writer *writer = create(path, false);
-	struct rlimit old, small;
+	size_t committed = 0, count;
 	struct reader *reader;
-	size_t count;
-	bool failed;
+	struct rlimit old;
 
-	assert_int_equal(add_launches(writer, 1009, in_order), 0);
-	assert_int_equal(writer_commit(writer, &error), 0);
-	getrlimit(RLIMIT_FSIZE, &old);
-	small = (struct rlimit){ 1 << 20, old.rlim_max };
 	signal(SIGXFSZ, SIG_IGN);
-	setrlimit(RLIMIT_FSIZE, &small);
-	failed = add_launches(writer, 200000, in_order) && writer_finish(writer, &error);
-	reader = writer_read_back(writer, &error);
+	getrlimit(RLIMIT_FSIZE, &old);
+	setrlimit(RLIMIT_FSIZE, &(struct rlimit){ limit, old.rlim_max });
+	for (struct launch launch = { 0 }; !writer_add_launches(writer, &launch, 1, &error);) {
+		if (++launch.packet % 5000)
+			continue;
+		if (writer_commit(writer, &error))
+			break;
+		committed = launch.packet;
+	}
+	reader = writer_finish(writer, &error) ? writer_read_back(writer, &error) : NULL;
 	count = reader ? count_launches(reader) : 0;
 	writer_close(writer);
 	setrlimit(RLIMIT_FSIZE, &old);
-	assert_true(failed);
-	if (!reader)
-		fail_msg("%s", error.message);
-	assert_int_equal(count, 1009);
+	assert_true(committed > 0);
+	assert_int_equal(count, committed);
+	return committed;
 }
 
 static void test_commits_survive_a_failed_write(void **state)
 {
+	size_t committed = outlive_the_space(PATH, 1 << 20);
+
 	(void)state;
-	expect_commits_to_outlive_the_space(PATH);
-	assert_int_equal(count_launches(reader_open(PATH, &error)), 1009);
-	expect_commits_to_outlive_the_space(NULL);
+	assert_int_equal(count_launches(reader_open(PATH, &error)), committed);
+	/* Below and above the size of SQLite's cache. */
+	outlive_the_space(NULL, 1 << 20);
+	outlive_the_space(NULL, 3 << 20);
 }
 
 int main(void)
@@ -371,6 +415,7 @@ int main(void)
 		TEST(test_the_file_and_its_log_get_their_owner),
 		TEST(test_commits_survive_a_kill_for_a_reader_who_cannot_write),
 		TEST(test_commits_survive_a_failed_write),
+		TEST(test_where_root_is_squashed_the_owner_writes),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

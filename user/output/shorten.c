@@ -1,28 +1,26 @@
 /*
- * A name that is too long first loses its return type and parameters, then its tail. Labels that
- * now look alike give up part of their head to show the place where their names first differ:
+ * A name that is too long first loses its return type and parameters, then its end. Labels that
+ * still look alike go through these steps until they differ:
  *
- *	Cijk_Ailk_Bjlk_DB_M..GRVW2_GSU1_ISA..
- *
- * That repeats a few times, as the ones that still look alike differ further on. Any left after
- * that get their row's number.
+ *	Kokkos::Impl::hip_par..ComputeForces, Kok..	where their names first differ
+ *	Cijk_Ailk_Bjlk_DB_MT128x128x16_MI16x..WGM7	their last word
+ *	Cijk_Ailk_Bjlk_DB_MT128x128x16_MI16x4.. #7	their row's number
  */
 #include "output/shorten.h"
 
 #include <ctype.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
-
-#include "base/array.h"
 
 #define GAP ".."
 #define GAP_LENGTH (sizeof(GAP) - 1)
-#define ROUNDS 8
 
 struct label {
 	const char *name; /* without "void " if it is too long */
 	size_t row, length, stem_length;
 	size_t marks[2], mark_count; /* places in the name that must show, ascending */
+	size_t lookalikes;           /* how many shared its first label */
 	char *text;
 };
 
@@ -99,52 +97,63 @@ static int compare_labels(const void *left, const void *right)
 	return strcmp(a->text, b->text) ?: strcmp(a->name, b->name) ?: (a->row > b->row) - (a->row < b->row);
 }
 
-static void add_mark(struct label *label, size_t at)
+/* The group is sorted by name, so its first and last differ the earliest. */
+static void show_first_difference(struct label *group, size_t count, size_t width)
 {
-	while (label->mark_count && label->marks[label->mark_count - 1] >= at)
-		label->mark_count--;
-	if (label->mark_count == ARRAY_SIZE(label->marks))
-		label->marks[0] = label->marks[--label->mark_count];
-	label->marks[label->mark_count++] = at;
+	const char *first = group[0].name, *last = group[count - 1].name;
+	size_t common = 0;
+
+	while (first[common] && first[common] == last[common])
+		common++;
+	for (struct label *label = group; label < group + count; label++) {
+		label->lookalikes = count;
+		label->marks[0] = common;
+		label->mark_count = 1;
+		render(label, width);
+	}
 }
 
-static void add_number(struct label *label, size_t width)
+/* A difference that leaves a crowd looking alike says less than the head that it cost. */
+static void keep_useful_mark(struct label *label, size_t count)
 {
-	char number[24];
-	size_t length = snprintf(number, sizeof(number), " #%zu", label->row + 1);
-	size_t at = character_start(label->text, MIN(strlen(label->text), width - length));
-
-	memcpy(label->text + at, number, length + 1);
+	if (count > 4 && 8 * count > label->lookalikes)
+		label->lookalikes = 0;
+	label->mark_count = label->lookalikes > 0;
 }
 
-/* Works on each group of labels that look alike. Returns whether there was any. */
-static bool tell_apart(struct label *labels, size_t count, size_t width, bool by_number)
+static void show_last_word(struct label *group, size_t count, size_t width)
 {
-	bool found = false;
+	for (struct label *label = group; label < group + count; label++) {
+		keep_useful_mark(label, count);
+		if (label->stem_length &&
+		    (!label->mark_count || label->marks[0] < label->stem_length - 1))
+			label->marks[label->mark_count++] = label->stem_length - 1;
+		render(label, width);
+	}
+}
 
+static void show_row_number(struct label *group, size_t count, size_t width)
+{
+	for (struct label *label = group; label < group + count; label++) {
+		char number[24];
+		size_t length = snprintf(number, sizeof(number), " #%zu", label->row + 1);
+
+		keep_useful_mark(label, count);
+		render(label, width - length);
+		memcpy(label->text + strlen(label->text), number, length + 1);
+	}
+}
+
+static void tell_apart(struct label *labels, size_t count, size_t width,
+		       void (*step)(struct label *group, size_t count, size_t width))
+{
 	qsort(labels, count, sizeof(*labels), compare_labels);
 	for (size_t first = 0, end; first < count; first = end) {
-		const char *a = labels[first].name, *b;
-		size_t common = 0;
-
 		for (end = first + 1; end < count && !strcmp(labels[end].text, labels[first].text);)
 			end++;
-		if (end - first == 1)
-			continue;
-		found = true;
-		/* The group is sorted by name, so its ends differ the earliest. */
-		for (b = labels[end - 1].name; a[common] && a[common] == b[common];)
-			common++;
-		for (size_t i = first; i < end; i++) {
-			if (by_number) {
-				add_number(&labels[i], width);
-			} else {
-				add_mark(&labels[i], common);
-				render(&labels[i], width);
-			}
-		}
+		if (end - first > 1)
+			step(&labels[first], end - first, width);
 	}
-	return found;
 }
 
 int shorten_names(char **names, size_t count, size_t width)
@@ -167,9 +176,10 @@ int shorten_names(char **names, size_t count, size_t width)
 			break;
 		render(label, width);
 	}
-	for (int round = 0; made == count && round <= ROUNDS; round++) {
-		if (!tell_apart(labels, count, width, round == ROUNDS))
-			break;
+	if (made == count) {
+		tell_apart(labels, count, width, show_first_difference);
+		tell_apart(labels, count, width, show_last_word);
+		tell_apart(labels, count, width, show_row_number);
 	}
 	for (size_t i = 0; i < made; i++) {
 		free(made == count ? names[labels[i].row] : labels[i].text);

@@ -25,7 +25,7 @@ static struct cell joules(double value)
 {
 	double size = fabs(value);
 
-	if (size == 0)
+	if (size < 1e-7) /* what rounding leaves of a difference */
 		return cell_format("0");
 	if (size < 0.001 || size >= 1e12)
 		return cell_format("%.1e", value);
@@ -52,7 +52,7 @@ static struct cell interval(const struct profile_row *row)
 					      : cell_format("-");
 	if (wider <= 9.9)
 		return cell_format("+-%.1f%%", MAX(0.1, ceil(10 * wider) / 10));
-	if (fabs(above - below) < 0.25 * wider)
+	if (wider < 100 && fabs(above - below) < 0.25 * wider)
 		return cell_format("+-%.0f%%", ceil(wider));
 	if (above > 999)
 		return cell_format("<%s", joules(row->energy_high_j).text);

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/fsuid.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -125,7 +126,7 @@ static int make_way(struct claim *claim, const struct writer_options *options, s
 	return set_aside(claim, options->path, error);
 }
 
-int claim_take(struct claim *claim, const struct writer_options *options, struct error *error)
+static int create(struct claim *claim, const struct writer_options *options, struct error *error)
 {
 	struct flock lock = { .l_type = F_WRLCK, .l_whence = SEEK_SET };
 
@@ -152,6 +153,43 @@ int claim_take(struct claim *claim, const struct writer_options *options, struct
 	fcntl(claim->fd, F_OFD_SETLK, &lock);
 	unlink(log_of(claim->path).text);
 	return 0;
+}
+
+void claim_enter(const struct claim *claim)
+{
+	if (claim->as_owner) {
+		setfsgid(claim->gid);
+		setfsuid(claim->uid);
+	}
+}
+
+void claim_leave(const struct claim *claim)
+{
+	if (claim->as_owner) {
+		setfsuid(geteuid());
+		setfsgid(getegid());
+	}
+}
+
+int claim_take(struct claim *claim, const struct writer_options *options, struct error *error)
+{
+	struct error as_root;
+	int failed;
+
+	*claim = (struct claim){ .uid = options->uid, .gid = options->gid };
+	failed = create(claim, options, error);
+	if (!failed || geteuid() || !options->uid || options->uid == (uid_t)-1)
+		return failed;
+	as_root = *error;
+	claim->as_owner = true;
+	errno = 0;
+	claim_enter(claim);
+	failed = create(claim, options, error);
+	claim_leave(claim);
+	/* An owner who cannot get there either has nothing to add. */
+	if (failed && errno == EACCES)
+		*error = as_root;
+	return failed;
 }
 
 void claim_keep(struct claim *claim)

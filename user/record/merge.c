@@ -8,6 +8,7 @@ struct coverage {
 	const char *path;
 	char *host, *boot_id, *label;
 	int64_t start_ns, end_ns, wall_offset_ns;
+	bool is_gpu;
 };
 
 struct merge {
@@ -54,6 +55,7 @@ int merge_declare(struct merge *merge, const char *path, const struct catalog *c
 			.start_ns = catalog->start_ns,
 			.end_ns = catalog->end_ns,
 			.wall_offset_ns = host->wall_offset_ns,
+			.is_gpu = !strcmp(sensor->kind, "gpu"),
 		};
 
 		if (!coverage.host || !coverage.boot_id || !coverage.label ||
@@ -65,13 +67,20 @@ int merge_declare(struct merge *merge, const char *path, const struct catalog *c
 	return 0;
 }
 
+/* A trace names a GPU's sensor by PCI address and an import by number, so those may be one. */
+static bool may_be_one_sensor(const struct coverage *a, const struct coverage *b)
+{
+	return !strcmp(a->label, b->label) ||
+	       (a->is_gpu && b->is_gpu && !strchr(a->label, ':') != !strchr(b->label, ':'));
+}
+
 static bool may_be_counted_twice(const struct coverage *a, const struct coverage *b)
 {
 	bool boots_known = *a->boot_id && *b->boot_id;
 	bool same_boot = boots_known && !strcmp(a->boot_id, b->boot_id);
 	int64_t shift_ns = 0;
 
-	if (strcmp(a->label, b->label) != 0 || (boots_known && !same_boot))
+	if (!may_be_one_sensor(a, b) || (boots_known && !same_boot))
 		return false;
 	/* Containers on one machine differ in name but not in boot. No name could be any host. */
 	if (!same_boot && *a->host && *b->host && strcmp(a->host, b->host) != 0)
@@ -87,13 +96,14 @@ int merge_check(struct merge *merge, struct error *error)
 		for (const struct coverage *a = merge->coverages.items; a < b; a++) {
 			if (a->path == b->path || !may_be_counted_twice(a, b))
 				continue;
-			return error_set(error,
-					 "%s and %s hold sensor %s at the same time, so its energy "
-					 "would count twice; report them one by one%s",
-					 a->path, b->path, a->label,
-					 *a->host && *b->host
-						 ? ""
-						 : ", or name their hosts with `import --host`");
+			return error_set(
+				error,
+				"%s and %s both cover sensor %s at the same time, so its energy "
+				"would count twice; report them one by one%s",
+				a->path, b->path, a->label,
+				*a->host && *b->host
+					? ""
+					: ", or name their hosts with `import --host`");
 		}
 	}
 	return 0;

@@ -342,7 +342,8 @@ int reader_annotate(struct reader *reader, struct profile *profile, struct error
 		stored &= profile_warn(
 			profile, "incomplete_recording",
 			"%s was not finished: the trace was killed or could not write. "
-			"Its last moments, and kernels that were still running, are missing",
+			"Its last moments are missing, and more if its " LOG_SUFFIX
+			" file is not beside it",
 			reader->name);
 	if (impossible[EVENT_LAUNCH] || impossible[EVENT_SAMPLE])
 		stored &= profile_warn(profile, "impossible_times",

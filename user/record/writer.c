@@ -31,22 +31,27 @@ struct writer {
 	struct error failure;
 };
 
-static int fail(struct writer *writer, struct error *error)
+static int fail_with(struct writer *writer, int code, struct error *error)
 {
 	if (!writer->failed) {
-		int code = sqlite3_errcode(writer->db), cause = sqlite3_system_errno(writer->db);
+		int cause = sqlite3_system_errno(writer->db);
 		bool from_system = (code == SQLITE_IOERR || code == SQLITE_CANTOPEN) && cause;
 
 		error_format(&writer->failure, "cannot write %s: %s", writer->name,
 			     code == SQLITE_FULL ? strerror(ENOSPC)
 			     : from_system       ? strerror(cause)
-						 : sqlite3_errmsg(writer->db));
+						 : sqlite3_errstr(code));
 		writer->failed = true;
 		if (writer->db)
 			sqlite3_exec(writer->db, "ROLLBACK", NULL, NULL, NULL);
 	}
 	*error = writer->failure;
 	return -1;
+}
+
+static int fail(struct writer *writer, struct error *error)
+{
+	return fail_with(writer, sqlite3_errcode(writer->db), error);
 }
 
 static int execute(struct writer *writer, const char *sql, struct error *error)
@@ -138,6 +143,7 @@ static int open_database(struct writer *writer, struct error *error)
 struct writer *writer_create(const struct writer_options *options, struct error *error)
 {
 	struct writer *writer = calloc(1, sizeof(*writer));
+	int status;
 
 	if (writer)
 		writer->name = strdup(options->path ? options->path : "the temporary recording");
@@ -148,9 +154,11 @@ struct writer *writer_create(const struct writer_options *options, struct error 
 	if (options->path && claim_take(&writer->claim, options, error))
 		goto failed;
 	writer->claimed = options->path;
-	if (open_database(writer, error))
-		goto failed;
-	return writer;
+	claim_enter(&writer->claim);
+	status = open_database(writer, error);
+	claim_leave(&writer->claim);
+	if (!status)
+		return writer;
 failed:
 	writer_discard(writer);
 	return NULL;
@@ -225,18 +233,30 @@ int writer_set_meta(struct writer *writer, const char *key, const char *value, s
 
 int writer_commit(struct writer *writer, struct error *error)
 {
-	if (!writer->failed && sqlite3_get_autocommit(writer->db))
+	int status;
+
+	if (writer->failed)
+		return fail(writer, error);
+	if (sqlite3_get_autocommit(writer->db))
 		return 0;
-	return execute(writer, "COMMIT", error);
+	/* SQLite leaves a temporary file's commits in its cache, where a full disk would lose them.
+	 */
+	status = writer->claimed ? SQLITE_OK : sqlite3_db_cacheflush(writer->db);
+	return status ? fail_with(writer, status & 0xff, error) : execute(writer, "COMMIT", error);
 }
 
 int writer_finish(struct writer *writer, struct error *error)
 {
+	int status;
+
 	writer->recording.complete = true;
 	if (store_recording_row(writer, error) || writer_commit(writer, error))
 		return -1;
 	/* Leaving the log's mode folds it in and removes it. */
-	return execute(writer, "PRAGMA journal_mode = MEMORY", error);
+	claim_enter(&writer->claim);
+	status = execute(writer, "PRAGMA journal_mode = MEMORY", error);
+	claim_leave(&writer->claim);
+	return status;
 }
 
 struct reader *writer_read_back(struct writer *writer, struct error *error)
@@ -254,9 +274,11 @@ static void destroy(struct writer *writer, void (*end_claim)(struct claim *claim
 		sqlite3_finalize(writer->insert_one[i]);
 		sqlite3_finalize(writer->insert_batch[i]);
 	}
+	claim_enter(&writer->claim);
 	sqlite3_close(writer->db);
 	if (writer->claimed)
 		end_claim(&writer->claim);
+	claim_leave(&writer->claim);
 	free(writer->name);
 	free(writer);
 }
