@@ -11,6 +11,7 @@ static const struct {
 	int (*run)(int argc, char **argv);
 } subcommands[] = {
 	{ "report", report_main },
+	{ "import", import_main },
 };
 
 int main(int argc, char **argv)

@@ -1,0 +1,180 @@
+#include "record/import/import.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "cli/commands.h"
+#include "cli/options.h"
+
+#define MAX_CAP_W 1e5
+
+enum {
+	OPTION_KERNELS = 0x100,
+	OPTION_ENERGY,
+	OPTION_FORCE,
+	OPTION_HOST,
+	OPTION_CAP,
+	OPTION_GPU,
+	OPTION_SHARE,
+};
+
+static const struct argp_option option_list[] = {
+	{ "kernels", OPTION_KERNELS, "FILE", 0,
+	  "rocprofv3's kernel trace, or CSV with start_ns,end_ns,gpu,name. Give it once for each process",
+	  1 },
+	{ "energy", OPTION_ENERGY, "FILE", 0,
+	  "CSV with time_ns,gpu and energy_j (cumulative) or power_w; or a recording", 1 },
+	{ "output", 'o', "FILE", 0, "The recording to make", 1 },
+	{ "force", OPTION_FORCE, NULL, 0, "Replace it if it exists", 1 },
+	{ NULL, 0, NULL, 0, "What the files do not say:", 2 },
+	{ "cap", OPTION_CAP, "WATTS", 0, "Each sensor's power cap", 2 },
+	{ "gpu", OPTION_GPU, "ID=N,...", 0,
+	  "The kernels' GPU, agent or PCI address ID is the energy's GPU N", 2 },
+	{ "share", OPTION_SHARE, "A+B,...", 0,
+	  "GPU A's sensor also measures GPU B; or none (default: odd GPUs that read 0 share)", 2 },
+	{ "host", OPTION_HOST, "NAME", 0, "The host that they come from", 2 },
+	{ 0 },
+};
+
+static uint32_t parse_gpu_number(struct argp_state *state, const char *option, const char *text)
+{
+	size_t length = strlen(text);
+
+	if (!length || length > 9 || strspn(text, "0123456789") != length)
+		argp_error(state, "%s: '%s' is not a GPU's number", option, text);
+	return strtoul(text, NULL, 10);
+}
+
+static error_t parse_aliases(struct argp_state *state, struct import_options *options, char *list)
+{
+	for (char *pair; (pair = strsep(&list, ","));) {
+		struct gpu_alias alias = { .id = strsep(&pair, "=") };
+
+		if (!pair || !*alias.id ||
+		    strspn(alias.id, "0123456789abcdefABCDEF:.") != strlen(alias.id)) {
+			argp_error(state, "--gpu takes numbers or PCI addresses, as in 4=0,5=1");
+			return EINVAL;
+		}
+		alias.number = parse_gpu_number(state, "--gpu", pair);
+		if (!array_push(&options->aliases, alias))
+			return ENOMEM;
+	}
+	return 0;
+}
+
+static error_t parse_shares(struct argp_state *state, struct import_options *options, char *list)
+{
+	options->shares_given = true;
+	if (!strcmp(list, "none"))
+		return 0;
+	for (char *group; (group = strsep(&list, ","));) {
+		struct gpu_share share = { .owner = parse_gpu_number(state, "--share",
+								     strsep(&group, "+")) };
+
+		if (!group)
+			argp_error(state, "--share takes groups of GPUs, as in 0+1,2+3, or none");
+		while (group) {
+			share.number = parse_gpu_number(state, "--share", strsep(&group, "+"));
+			if (!array_push(&options->shares, share))
+				return ENOMEM;
+		}
+	}
+	return 0;
+}
+
+static void check_options(struct argp_state *state, const struct import_options *options)
+{
+	int from_stdin = options->energy && !strcmp(options->energy, "-");
+
+	for (size_t i = 0; i < options->kernels.count; i++)
+		from_stdin += !strcmp(options->kernels.items[i], "-");
+	if (options->archive ? options->energy || options->kernels.count
+			     : !options->energy || !options->kernels.count)
+		argp_error(state, "give either --kernels and --energy, or an OTF2 archive");
+	if (from_stdin > 1)
+		argp_error(state, "only one file can come from standard input");
+	if (!options->output.path || !strcmp(options->output.path, "-"))
+		argp_error(state, "name the recording to make with -o FILE");
+}
+
+static error_t parse_option(int key, char *value, struct argp_state *state)
+{
+	struct import_options *options = state->input;
+
+	switch (key) {
+	case OPTION_KERNELS:
+		return array_push(&options->kernels, value) ? 0 : ENOMEM;
+	case OPTION_ENERGY:
+		if (options->energy)
+			argp_error(state, "--energy takes one file");
+		options->energy = value;
+		return 0;
+	case 'o':
+		options->output.path = value;
+		return 0;
+	case OPTION_FORCE:
+		options->output.overwrite = true;
+		return 0;
+	case OPTION_HOST:
+		options->host = value;
+		return 0;
+	case OPTION_CAP:
+		options->cap_w = option_number(state, "--cap", value, 1, MAX_CAP_W);
+		return 0;
+	case OPTION_GPU:
+		return parse_aliases(state, options, value);
+	case OPTION_SHARE:
+		return parse_shares(state, options, value);
+	case ARGP_KEY_ARG:
+		if (options->archive)
+			return ARGP_ERR_UNKNOWN;
+		options->archive = value;
+		return 0;
+	case ARGP_KEY_END:
+		check_options(state, options);
+		return 0;
+	default:
+		return ARGP_ERR_UNKNOWN;
+	}
+}
+
+static const struct argp import_argp = {
+	.options = option_list,
+	.parser = parse_option,
+	.args_doc = "--kernels FILE --energy FILE -o FILE\nTRACE.otf2 -o FILE",
+	.doc = "Make a recording from other tools' files, for `gpuenergy-trace report`.\v"
+	       "A heading's suffix gives its unit (_s, _us, _uj, ...). CSV files may be gzipped, and - is "
+	       "standard input.\n\n"
+	       "Examples:\n"
+	       "  gpuenergy-trace import --kernels k.csv.gz --energy e.csv --cap 560 -o run.db\n"
+	       "  gpuenergy-trace import scorep-run/traces.otf2 -o run.db",
+};
+
+int import_main(int argc, char **argv)
+{
+	struct import_options options = { .output = { .uid = -1, .gid = -1 } };
+	struct import_result result = { 0 };
+	struct error error;
+	int failed;
+
+	argv[0] = "gpuenergy-trace import";
+	failed = argp_parse(&import_argp, argc, argv, 0, NULL, &options)
+			 ? error_no_memory(&error)
+			 : import_run(&options, &result, &error);
+	if (failed) {
+		log_error("%s", error.message);
+	} else {
+		array_for_each(warning, &result.warnings)
+			log_error("warning (%s): %s", warning->code, warning->message);
+		log_status("Wrote %s: %" PRIu64 " launches under %zu names, %" PRIu64
+			   " samples from %zu sensor%s",
+			   options.output.path, result.launches, result.kernels, result.samples,
+			   result.sensors, result.sensors == 1 ? "" : "s");
+	}
+	import_result_free(&result);
+	array_free(&options.kernels);
+	array_free(&options.aliases);
+	array_free(&options.shares);
+	return failed ? EXIT_FAILURE : EXIT_SUCCESS;
+}

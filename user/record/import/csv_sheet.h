@@ -1,0 +1,39 @@
+/*
+ * Reads a CSV file by its headings, plain or gzipped, as people save them. Functions that return
+ * int give -1 with a cause that names the file and line, and else 0 unless they say otherwise.
+ */
+#ifndef RECORD_IMPORT_CSV_SHEET_H
+#define RECORD_IMPORT_CSV_SHEET_H
+
+#include <stdint.h>
+
+#include "base/error.h"
+#include "record/import/csv_text.h"
+
+#define SHEET_MAX_FIELDS 24
+
+struct sheet;
+
+/* A row with no example ends `fields`. Below, a field is an index into them. "-" is stdin. */
+struct sheet *sheet_open(const char *path, const struct field *fields, struct error *error);
+void sheet_close(struct sheet *sheet);
+
+const char *sheet_name(const struct sheet *sheet);
+bool sheet_has(const struct sheet *sheet, int field);
+
+/* Moves to the next row that holds data: 1 if there is one, else 0. */
+int sheet_next(struct sheet *sheet);
+
+/* Empty if the file lacks the field. Valid until the next row. */
+const char *sheet_text(const struct sheet *sheet, int field);
+int sheet_number(struct sheet *sheet, int field, long double *value);
+int sheet_time(struct sheet *sheet, int field, int64_t *time_ns);
+/* A whole number up to `max`, perhaps after a word ("GPU 3"). 0 if the file lacks the field. */
+int sheet_index(struct sheet *sheet, int field, uint64_t max, uint64_t *index);
+
+/* Sets the cause, at the current line. */
+void sheet_complain(struct sheet *sheet, const char *format, ...)
+	__attribute__((format(printf, 2, 3)));
+#define sheet_fail(sheet, ...) (sheet_complain(sheet, __VA_ARGS__), -1)
+
+#endif

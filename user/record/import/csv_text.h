@@ -1,0 +1,46 @@
+/* What the text in a CSV file's cells means: headings with their units, and numbers. */
+#ifndef RECORD_IMPORT_CSV_TEXT_H
+#define RECORD_IMPORT_CSV_TEXT_H
+
+#include <stdbool.h>
+
+/* Values come out in ns, microjoules and microwatts. */
+enum quantity {
+	QUANTITY_NONE,
+	QUANTITY_TIME,
+	QUANTITY_ENERGY,
+	QUANTITY_POWER,
+};
+
+/* A column that an importer looks for. */
+struct field {
+	const char *example; /* a heading, for messages */
+	/*
+	 * Its headings before the unit, in lower-case letters and digits, with spaces between them.
+	 * One that ends in "=" has no unit, and is in the unit that values come out in.
+	 */
+	const char *stems;
+	enum quantity quantity;
+	bool required;
+	bool free_text; /* may hold the delimiter without quotes, if it is the last column */
+};
+
+enum heading_match {
+	HEADING_OTHER,
+	HEADING_LACKS_UNIT,
+	HEADING_MATCHES,
+};
+
+/* Ignores letter case and punctuation, so "Start (ns)" is start_ns. */
+enum heading_match heading_match(const char *heading, const struct field *field,
+				 long double *scale);
+
+/*
+ * Returns NULL, or what is wrong with the text. `mark` is the file's decimal mark: 0 until a number
+ * shows it.
+ */
+const char *number_parse(const char *text, char *mark, long double *value);
+/* Whether the cell says that there is no value. */
+bool number_is_missing(const char *text);
+
+#endif

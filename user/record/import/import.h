@@ -1,0 +1,42 @@
+/* Makes a recording from other tools' files. */
+#ifndef RECORD_IMPORT_IMPORT_H
+#define RECORD_IMPORT_IMPORT_H
+
+#include "base/profile.h"
+#include "record/writer.h"
+
+/* The GPU that a kernel trace calls `id` is the one that the energy file calls `number`. */
+struct gpu_alias {
+	const char *id;
+	uint32_t number;
+};
+
+/* GPU `number` is measured by the sensor of GPU `owner`. */
+struct gpu_share {
+	uint32_t number, owner;
+};
+
+struct import_options {
+	struct writer_options output;
+	/* Either an OTF2 anchor file, or kernels and energy. "-" is standard input. */
+	const char *archive, *energy;
+	ARRAY(const char *) kernels;
+	const char *host; /* for files that name none; may be NULL */
+	double cap_w;     /* 0 if unknown */
+	ARRAY(struct gpu_alias) aliases;
+	ARRAY(struct gpu_share) shares;
+	bool shares_given; /* so none are inferred */
+};
+
+struct import_result {
+	uint64_t launches, samples;
+	size_t kernels, sensors;
+	ARRAY(struct warning) warnings; /* also stored in the recording */
+};
+
+/* Returns 0, or -1 and a cause, and then leaves no file. Free the zeroed result either way. */
+int import_run(const struct import_options *options, struct import_result *result,
+	       struct error *error);
+void import_result_free(struct import_result *result);
+
+#endif

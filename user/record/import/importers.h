@@ -1,0 +1,13 @@
+/* One function for each kind of file. Energy comes first. Each returns 0, or -1 and a cause. */
+#ifndef RECORD_IMPORT_IMPORTERS_H
+#define RECORD_IMPORT_IMPORTERS_H
+
+#include "record/import/intake.h"
+
+int import_energy_csv(struct intake *intake, const char *path);
+int import_energy_recording(struct intake *intake, const char *path);
+int import_kernels_csv(struct intake *intake, const char *path);
+/* Both energy and kernels. */
+int import_otf2(struct intake *intake, const char *path);
+
+#endif
