@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 
 #include "base/files.h"
 
@@ -14,6 +15,11 @@ void scheduling_make_punctual(const char *thread_name)
 	pthread_setname_np(pthread_self(), thread_name);
 	pthread_setschedparam(pthread_self(), SCHED_FIFO, &lowest);
 	prctl(PR_SET_TIMERSLACK, 1);
+}
+
+void scheduling_make_prompt(void)
+{
+	setpriority(PRIO_PROCESS, 0, PRIO_MIN);
 }
 
 static bool parse_cpu(const char **text, unsigned long *cpu)

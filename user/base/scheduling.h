@@ -8,6 +8,9 @@
 /* For a thread that works for microseconds and must wake on time. Does what it is allowed to. */
 void scheduling_make_punctual(const char *thread_name);
 
+/* For the calling thread, which must not wait behind a busy program. It is inherited. */
+void scheduling_make_prompt(void);
+
 /* Parses a list such as "0,4-7". */
 bool scheduling_parse_cpus(const char *text, cpu_set_t *cpus);
 /* Moves every thread of this process. False, with errno set, if none of the CPUs is allowed. */

@@ -166,6 +166,9 @@ bool code_object_read(struct code_object *object, const struct image *image)
 	*object = (struct code_object){ 0 };
 	if (!read_segments(&elf) || !read_dynamic(&elf))
 		return false;
+	for (size_t i = 0; i < elf.segment_count; i++)
+		object->extent =
+			MAX(object->extent, elf.segments[i].p_vaddr + elf.segments[i].p_memsz);
 	object->string_bytes = elf.string_bytes;
 	object->strings = calloc(elf.string_bytes + 1, 1);
 	if (object->strings &&

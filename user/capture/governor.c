@@ -13,44 +13,46 @@
 /* The probe returns only well below the limit, or a process near it would make it flap. */
 #define RETURN_SHARE 0.5
 
-struct governor governor_start(double budget, double launch_cost_ns, int64_t now_ns)
+struct governor governor_start(double budget, double doorbell_cost_ns, int64_t now_ns)
 {
 	return (struct governor){
 		.budget = budget,
-		.launch_cost_ns = launch_cost_ns,
+		.doorbell_cost_ns = doorbell_cost_ns,
 		.credit_ns = budget * WINDOW_NS,
 		.probing = true,
-		.updated_ns = now_ns,
+		.latest.time_ns = now_ns,
 	};
 }
 
-void governor_update(struct governor *governor, uint64_t packets, int64_t now_ns)
+void governor_update(struct governor *governor, struct traffic traffic)
 {
+	double doorbells = traffic.doorbells - governor->latest.doorbells;
+	double packets = traffic.packets - governor->window.packets;
+	double earned_ns = (traffic.time_ns - governor->latest.time_ns) * governor->budget;
 	double full_ns = governor->budget * WINDOW_NS;
-	double cost_ns =
-		governor->probing ? (packets - governor->packets) * governor->launch_cost_ns : 0;
-	double earned_ns = (now_ns - governor->updated_ns) * governor->budget;
-	int64_t window_ns = now_ns - governor->window_ns;
+	int64_t window_ns = traffic.time_ns - governor->window.time_ns;
 
-	governor->spent_ns += cost_ns;
-	governor->credit_ns = MIN(governor->credit_ns + earned_ns, full_ns) - cost_ns;
-	governor->packets = packets;
-	governor->updated_ns = now_ns;
+	governor->spent_ns += doorbells * governor->doorbell_cost_ns;
+	governor->credit_ns = MIN(governor->credit_ns + earned_ns, full_ns) -
+			      doorbells * governor->doorbell_cost_ns;
+	governor->latest = traffic;
 	if (governor->probing) {
 		governor->probing = governor->credit_ns > 0;
+		governor->doorbells_per_packet = MIN(doorbells / MAX(packets, 1), 1);
 	} else if (window_ns >= WINDOW_NS) {
-		cost_ns = (packets - governor->window_packets) * governor->launch_cost_ns;
+		double cost_ns =
+			packets * governor->doorbells_per_packet * governor->doorbell_cost_ns;
+
 		governor->probing = governor->credit_ns >= full_ns &&
 				    cost_ns <= RETURN_SHARE * governor->budget * window_ns;
 	} else {
 		return;
 	}
-	governor->window_ns = now_ns;
-	governor->window_packets = packets;
+	governor->window = traffic;
 }
 
 uint64_t governor_limit(const struct governor *governor)
 {
-	return governor->packets +
-	       (uint64_t)(MAX(governor->credit_ns, 0) / governor->launch_cost_ns);
+	return governor->latest.doorbells +
+	       (uint64_t)(MAX(governor->credit_ns, 0) / governor->doorbell_cost_ns);
 }

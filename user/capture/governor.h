@@ -1,24 +1,30 @@
-/* Decides when a process can afford a probe on every launch. Pure. */
+/* Decides when a process can afford a probe on every doorbell. Pure. */
 #ifndef CAPTURE_GOVERNOR_H
 #define CAPTURE_GOVERNOR_H
 
 #include <stdbool.h>
 #include <stdint.h>
 
-struct governor {
-	double budget; /* the share of the time that probes may take */
-	double launch_cost_ns;
-	double credit_ns, spent_ns;
-	bool probing;
-	int64_t updated_ns, window_ns;
-	uint64_t packets, window_packets;
+/* A process's totals so far. Doorbells are seen only while they are probed. */
+struct traffic {
+	uint64_t packets, doorbells;
+	int64_t time_ns;
 };
 
-struct governor governor_start(double budget, double launch_cost_ns, int64_t now_ns);
+struct governor {
+	double budget; /* the share of the time that probes may take */
+	double doorbell_cost_ns;
+	double credit_ns, spent_ns;
+	double doorbells_per_packet; /* when the probe was lifted */
+	bool probing;
+	struct traffic latest, window;
+};
 
-/* `packets` is the process's total so far. Afterwards `probing` says what should be. */
-void governor_update(struct governor *governor, uint64_t packets, int64_t now_ns);
-/* The total at which the credit runs out. */
+struct governor governor_start(double budget, double doorbell_cost_ns, int64_t now_ns);
+
+/* Afterwards `probing` says what should be. */
+void governor_update(struct governor *governor, struct traffic traffic);
+/* The total of doorbells at which the credit runs out. */
 uint64_t governor_limit(const struct governor *governor);
 
 #endif

@@ -138,14 +138,26 @@ uint64_t library_find(const struct library *library, const char *symbol)
 	return address;
 }
 
-uint64_t library_code_offset(const struct library *library, uint64_t address)
+static uint64_t file_offset(const struct library *library, uint64_t address, unsigned int access)
 {
 	uint64_t relative = address - library->bias;
 	GElf_Phdr segment;
 
 	for (size_t next = 0; find_segment(library, &next, &segment);) {
-		if (segment.p_flags & PF_X && relative - segment.p_vaddr < segment.p_filesz)
+		if (segment.p_flags & access && relative - segment.p_vaddr < segment.p_filesz)
 			return relative - segment.p_vaddr + segment.p_offset;
 	}
 	return 0;
+}
+
+bool library_read(const struct library *library, uint64_t address, void *buffer, size_t size)
+{
+	uint64_t offset = file_offset(library, address, PF_R);
+
+	return offset && pread(library->file, buffer, size, offset) == (ssize_t)size;
+}
+
+uint64_t library_code_offset(const struct library *library, uint64_t address)
+{
+	return file_offset(library, address, PF_X);
 }

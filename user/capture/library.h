@@ -15,6 +15,8 @@ void library_close(struct library *library);
 int library_file(const struct library *library);
 /* A defined symbol's address in the process, or 0. */
 uint64_t library_find(const struct library *library, const char *symbol);
+/* Reads what the file has for an address, also after the process has gone. */
+bool library_read(const struct library *library, uint64_t address, void *buffer, size_t size);
 /* The file offset of an address in its code; 0 for any other address. */
 uint64_t library_code_offset(const struct library *library, uint64_t address);
 

@@ -16,6 +16,7 @@
 #include "base/clock.h"
 #include "base/files.h"
 #include "capture/code_object.h"
+#include "capture/library.h"
 #include "shared.h"
 
 #define STILL_LOADED INT64_MAX
@@ -42,7 +43,8 @@ struct modules {
 	struct process_facts facts;
 	uint64_t debug, version;
 	int root, directory, mounts;
-	ARRAY(struct module) list; /* in the order of loading */
+	struct library *executable; /* or NULL */
+	ARRAY(struct module) list;  /* in the order of loading */
 	int64_t refreshed_ns;
 	size_t read_ahead_bytes;
 };
@@ -62,6 +64,7 @@ struct modules *modules_new(const struct memory *memory, const struct process_fa
 		.root = file_open(O_PATH, "/proc/%d/root", memory->pid),
 		.directory = file_open(O_PATH, "/proc/%d/cwd", memory->pid),
 		.mounts = file_open(O_RDONLY, "/proc/%d/ns/mnt", memory->pid),
+		.executable = library_open(memory->pid, NULL),
 	};
 	return modules;
 }
@@ -85,6 +88,7 @@ void modules_free(struct modules *modules)
 	array_for_each(module, &modules->list)
 		module_free(module);
 	array_free(&modules->list);
+	library_close(modules->executable);
 	free(modules);
 }
 
@@ -96,6 +100,15 @@ uint64_t modules_version(const struct modules *modules)
 static bool read_memory(const void *source, uint64_t offset, void *buffer, size_t size)
 {
 	return memory_read(source, offset, buffer, size);
+}
+
+/* OpenMP loads its code object from the executable's own image, which outlives the process. */
+static bool read_buffer(const void *source, uint64_t offset, void *buffer, size_t size)
+{
+	const struct modules *modules = source;
+
+	return memory_read(modules->memory, offset, buffer, size) ||
+	       (modules->executable && library_read(modules->executable, offset, buffer, size));
 }
 
 static bool read_file(const void *source, uint64_t offset, void *buffer, size_t size)
@@ -129,7 +142,7 @@ static int open_as_owner(const struct modules *modules, const struct module *mod
 static bool read_from_origin(const struct modules *modules, struct module *module,
 			     const struct code_origin *origin)
 {
-	struct image image = { read_memory, modules->memory, origin->offset, origin->size, false };
+	struct image image = { read_buffer, modules, origin->offset, origin->size, false };
 	bool whole;
 	int file;
 
@@ -282,7 +295,7 @@ static bool was_loaded(const struct module *module, int64_t time_ns, struct symb
 
 struct symbol_answer modules_find(struct modules *modules, uint64_t kernel_object, int64_t time_ns)
 {
-	struct symbol_answer answer = { .until_ns = INT64_MAX };
+	struct symbol_answer answer = { .until_ns = INT64_MAX, .outside = true };
 	uint64_t nearest = 0;
 
 	array_for_each(module, &modules->list) {
@@ -296,6 +309,8 @@ struct symbol_answer modules_find(struct modules *modules, uint64_t kernel_objec
 		if (module->base != nearest || !was_loaded(module, time_ns, &answer))
 			continue;
 		read_symbols(modules, module);
+		if (!module->object.extent || kernel_object - module->base < module->object.extent)
+			answer.outside = false;
 		symbol = code_object_find(&module->object, kernel_object - module->base);
 		/* Two objects may both have been there. No name is better than the wrong one. */
 		if (symbol && answer.symbol && strcmp(symbol, answer.symbol) != 0) {

@@ -20,6 +20,7 @@ void modules_add(struct modules *modules, uint64_t base, const char *uri, int64_
 /* An answer holds for launches that started between `from_ns` and `until_ns`. */
 struct symbol_answer {
 	const char *symbol; /* NULL if unknown; valid until the next call */
+	bool outside;       /* of every object that is known */
 	int64_t from_ns, until_ns;
 };
 

@@ -113,6 +113,7 @@ struct kernel_name names_kernel(struct names *names, const struct name_source *s
 		return cached->name;
 	if (source->modules)
 		answer = modules_find(source->modules, kernel_object, time_ns);
+	cached->internal |= answer.outside && source->bypassed_probes;
 	/* A neighbour's kernels only have to be told apart; what they are is its own business. */
 	snprintf(label, sizeof(label), "[%s kernel 0x%" PRIx64 " of PID %d]",
 		 source->in_scope ? "unknown" : "neighbour's", kernel_object, source->pid);

@@ -27,6 +27,8 @@ struct name_source {
 	struct modules *modules;
 	pid_t pid;
 	bool in_scope;
+	bool bypassed_probes; /* the loader and the doorbell were watched, and did not see this
+				 launch */
 };
 
 struct kernel_name {

@@ -5,6 +5,8 @@
 #include "base/array.h"
 
 #define FORMAT_EXTENDED_DISPATCH 3
+#define MAX_WORKGROUP_ITEMS 2048
+#define DESCRIPTOR_ALIGNMENT 64
 
 /* An extended dispatch has these in place of the grid: clusters of workgroups. */
 struct clusters {
@@ -24,23 +26,41 @@ static void decode_clusters(const struct aql_packet *packet, uint32_t grid[3])
 		grid[i] = MIN(counts[i] * clusters.size[i] * packet->workgroup[i], UINT32_MAX);
 }
 
+/*
+ * With the header gone, only the body can tell. HIP leaves garbage in the reserved fields of its
+ * barriers, so two non-zero fields are not proof enough.
+ */
+static bool is_plausible(const struct aql_packet *packet, bool extended,
+			 const struct dispatch *dispatch)
+{
+	unsigned int dimensions = packet->setup[extended];
+	uint64_t work_items = 1;
+
+	for (int i = 0; i < 3; i++) {
+		if (!dispatch->grid[i])
+			return false;
+		work_items *= dispatch->workgroup[i];
+	}
+	return dimensions & 3 && work_items && work_items <= MAX_WORKGROUP_ITEMS &&
+	       dispatch->kernel_object % DESCRIPTOR_ALIGNMENT == 0;
+}
+
 struct dispatch packet_decode(const struct aql_packet *packet)
 {
+	bool retired = packet->type == AQL_INVALID;
 	/* An ordinary dispatch has its number of dimensions in the first byte and 0 in the second.
 	 */
 	bool extended = packet->setup[0] == FORMAT_EXTENDED_DISPATCH &&
-			(packet->type == AQL_VENDOR || packet->setup[1]);
-	/* No other kind of packet has both of these. */
-	bool has_kernel = packet->workgroup[0] && packet->kernel_object;
+			(packet->type == AQL_VENDOR || (retired && packet->setup[1]));
 	struct dispatch dispatch = { .kernel_object = packet->kernel_object };
 
-	if (!has_kernel || (packet->type != AQL_DISPATCH && packet->type != AQL_INVALID &&
-			    !(packet->type == AQL_VENDOR && extended)))
-		return (struct dispatch){ 0 };
 	memcpy(dispatch.workgroup, packet->workgroup, sizeof(dispatch.workgroup));
-	if (extended && packet->type != AQL_DISPATCH)
+	if (extended)
 		decode_clusters(packet, dispatch.grid);
 	else
 		memcpy(dispatch.grid, packet->grid, sizeof(dispatch.grid));
-	return dispatch;
+	if (retired ? is_plausible(packet, extended, &dispatch)
+		    : extended || packet->type == AQL_DISPATCH)
+		return dispatch;
+	return (struct dispatch){ 0 };
 }

@@ -230,8 +230,8 @@ static void poll_queue(struct poller *poller, struct watched *watched, int64_t n
 		if (sensor != NO_SENSOR)
 			poller->options.on_activity(poller->options.context, sensor);
 	}
-	if (spec->subject->packets > spec->subject->packet_alarm) {
-		spec->subject->packet_alarm = UINT64_MAX;
+	if (spec->subject->doorbells > spec->subject->doorbell_alarm) {
+		spec->subject->doorbell_alarm = UINT64_MAX;
 		poller->wake_main = true;
 	}
 }

@@ -104,7 +104,7 @@ struct gpu_process *process_open(struct station *station, pid_t pid,
 		return NULL;
 	process->facts = *facts;
 	process->subject.in_scope = in_scope;
-	process->subject.packet_alarm = UINT64_MAX;
+	process->subject.doorbell_alarm = UINT64_MAX;
 	process->scanning.done_ns = since_ns;
 	process->opened_ns = process->resized_ns = clock_now_ns();
 	if (!enter_in_catalog(process, station->catalog, pid)) {
@@ -206,9 +206,10 @@ static void govern(struct gpu_process *process, struct station *station, int64_t
 	struct governor *governor = &process->governor;
 	double spent_ns = governor->spent_ns;
 
-	if (!governor->launch_cost_ns)
+	if (!governor->doorbell_cost_ns)
 		return;
-	governor_update(governor, process->subject.packets, now_ns);
+	governor_update(governor, (struct traffic){ process->subject.packets,
+						    process->subject.doorbells, now_ns });
 	station->account.probe_cost_ns += (int64_t)(governor->spent_ns - spent_ns);
 	if (station->options.probe == PROBE_ALWAYS) {
 		governor->probing = true;
@@ -223,7 +224,7 @@ static void govern(struct gpu_process *process, struct station *station, int64_t
 		lift_launch_probes(process, station);
 	}
 	if (governor->probing)
-		process->subject.packet_alarm = governor_limit(governor);
+		process->subject.doorbell_alarm = governor_limit(governor);
 }
 
 void process_leave(struct gpu_process *process, struct station *station)
@@ -272,8 +273,10 @@ int64_t process_tend(struct gpu_process *process, struct station *station)
 
 static struct name_source name_source(struct gpu_process *process)
 {
-	return (struct name_source){ &process->names, process->modules, pid_of(process),
-				     process->subject.in_scope };
+	return (struct name_source){ .cache = &process->names,
+				     .modules = process->modules,
+				     .pid = pid_of(process),
+				     .in_scope = process->subject.in_scope };
 }
 
 void process_prepare_name(struct gpu_process *process, const struct sighting *sighting)
@@ -288,8 +291,16 @@ bool process_name_launch(struct gpu_process *process, struct station *station,
 {
 	struct name_source source = name_source(process);
 	struct launch *launch = &raw->launch;
-	struct kernel_name name =
-		names_kernel(&station->names, &source, raw->kernel_object, launch->start_ns);
+	bool unrung = !launch->thread && process->first_probed_ns &&
+		      launch->submit_ns > process->first_probed_ns;
+	struct kernel_name name;
+
+	source.bypassed_probes = unrung && !process->probe_lifted;
+	name = names_kernel(&station->names, &source, raw->kernel_object, launch->start_ns);
+	/* A polled start may lie before the load of its code object. */
+	if (name.unknown && launch->error_ns)
+		name = names_kernel(&station->names, &source, raw->kernel_object,
+				    launch->end_ns + launch->error_ns);
 
 	if (name.id == NO_KERNEL)
 		return false;
@@ -299,8 +310,7 @@ bool process_name_launch(struct gpu_process *process, struct station *station,
 			names_api(&station->names, runtime_call_name(process->runtime, raw->api));
 	if (process->subject.in_scope)
 		account_launch(&station->account, raw, name.unknown);
-	if (process->first_probed_ns && launch->submit_ns > process->first_probed_ns)
-		process->unrung_launches += !launch->thread;
+	process->unrung_launches += unrung;
 	return true;
 }
 
@@ -309,8 +319,8 @@ static void warn_of_gaps(const struct gpu_process *process, struct station *stat
 	if (process->unrung_launches > UNRUNG_LAUNCHES && !process->probe_lifted)
 		account_warn(
 			&station->account, "doorbell_unseen",
-			"%lu launches of PID %d bypassed ROCr's doorbell (a profiler's proxy queue, or "
-			"a direct write); they are counted from its rings, without a thread",
+			"%lu launches of PID %d bypassed ROCr's doorbell (a direct write, or a "
+			"profiler's proxy queue); they are counted from its rings, without a thread",
 			process->unrung_launches, pid_of(process));
 	if (process->has_doorbells && !process->first_queue_ns)
 		account_warn(&station->account, "no_queues",

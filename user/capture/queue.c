@@ -205,6 +205,18 @@ static uint64_t release(struct queue *queue, uint64_t end, enum timeline_urgency
 	return unstarted;
 }
 
+/* However the markers move, the packets below this have ended and all is known about them. */
+static uint64_t surely_finished(const struct queue *queue)
+{
+	const struct journal *journal = &queue->journal;
+	uint64_t end = MIN(queue->latest.read_index, queue->latest.header_index);
+	const struct entry *last = journal_entry(journal, end - 1);
+
+	if (last && !last->signal)
+		end--;
+	return MIN(end, MIN(journal->unread, journal->unsignalled));
+}
+
 static void release_if_due(struct queue *queue, int64_t now_ns)
 {
 	const struct journal *journal = &queue->journal;
@@ -213,7 +225,7 @@ static void release_if_due(struct queue *queue, int64_t now_ns)
 	if (now_ns - queue->settling_ns < SETTLING_NS)
 		return;
 	queue->settled = queue->settling;
-	queue->settling = MIN(passed(queue), MIN(journal->unread, journal->unsignalled));
+	queue->settling = surely_finished(queue);
 	queue->settling_ns = now_ns;
 	if (queue->settled <= journal->first) {
 		queue->waiting_ns = queue->released_ns = now_ns;
@@ -351,12 +363,14 @@ static void take_last_state(struct queue *queue, const struct packet_event *even
 
 void queue_take_event(struct queue *queue, const struct packet_event *event)
 {
-	if (event->event.type == EVENT_DOORBELL)
+	if (event->event.type == EVENT_DOORBELL) {
+		queue->spec.subject->doorbells++;
 		journal_ring_doorbell(&queue->journal, event);
-	else if (event->event.type == EVENT_LAST_PACKET)
+	} else if (event->event.type == EVENT_LAST_PACKET) {
 		take_last_packet(queue, event);
-	else
+	} else {
 		take_last_state(queue, event);
+	}
 }
 
 void queue_close(struct queue *queue, bool gone)

@@ -8,7 +8,6 @@
 
 #include <errno.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "capture/library.h"
 
@@ -52,25 +51,19 @@ struct runtime {
 	bool with_calls;
 };
 
-/* From the file: in memory, another tracer's breakpoint may stand in the way. */
-static bool read_code(const struct library *library, uint64_t address, void *code, size_t size)
-{
-	uint64_t offset = library_code_offset(library, address);
-
-	return offset && pread(library_file(library), code, size, offset) == (ssize_t)size;
-}
-
 /* Older kernels single-step endbr64. It changes no register, so the probe can follow it. */
 static uint64_t skip_landing_pad(const struct library *library, uint64_t address)
 {
 	uint8_t code[4];
 
-	if (read_code(library, address, code, sizeof(code)) && !memcmp(code, "\xf3\x0f\x1e\xfa", 4))
+	if (library_read(library, address, code, sizeof(code)) &&
+	    !memcmp(code, "\xf3\x0f\x1e\xfa", 4))
 		return address + sizeof(code);
 	return address;
 }
 
-/* Decodes `mov table(%rip),%rax; jmp *slot(%rax)`. Anything else is probed where it is. */
+/* Decodes `mov table(%rip),%rax; jmp *slot(%rax)`. Anything else is probed where it is.
+ * The code comes from the file: in memory, another tracer's breakpoint may stand in the way. */
 static uint64_t follow_stub(const struct runtime *runtime, uint64_t stub)
 {
 	struct __attribute__((packed)) {
@@ -81,7 +74,7 @@ static uint64_t follow_stub(const struct runtime *runtime, uint64_t stub)
 	} code;
 	uint64_t table, target, after_load = stub + offsetof(__typeof__(code), jump);
 
-	if (!read_code(runtime->rocr, stub, &code, sizeof(code)) ||
+	if (!library_read(runtime->rocr, stub, &code, sizeof(code)) ||
 	    memcmp(code.load, "\x48\x8b\x05", 3) != 0 || memcmp(code.jump, "\xff\xa0", 2) != 0 ||
 	    !memory_read(runtime->memory, after_load + code.table_offset, &table, sizeof(table)) ||
 	    !memory_read(runtime->memory, table + code.slot, &target, sizeof(target)))

@@ -19,9 +19,9 @@ struct subject {
 	bool in_scope;
 
 	_Atomic int64_t probed_since_ns; /* 0 while its doorbells have no probe */
-	_Atomic uint64_t packets;
-	_Atomic uint64_t packet_alarm; /* the main thread is woken when `packets` passes this */
-	atomic_int queues;             /* that the poller holds; it may be freed at 0 */
+	_Atomic uint64_t packets, doorbells;
+	_Atomic uint64_t doorbell_alarm; /* the main thread is woken when `doorbells` passes this */
+	atomic_int queues;               /* that the poller holds; it may be freed at 0 */
 
 	/* The poller's own. */
 	struct timeline_model *models[MAX_GPUS];

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/clock.h"
+#include "base/scheduling.h"
 #include "record/spool.h"
 #include "sensors/sampler.h"
 
@@ -70,6 +71,8 @@ static int start(struct tracer *tracer, const struct tracer_options *options, st
 
 	if (open_sensors(tracer, options, error))
 		return -1;
+	/* This thread has milliseconds to place probes and read names. The writer's has not. */
+	scheduling_make_prompt();
 	capture.kfd_ids = tracer->devices.kfd_ids.items;
 	tracer->capture = capture_start(&tracer->catalog, &capture, &sink, error);
 	if (!tracer->capture)

@@ -1,0 +1,221 @@
+"""A virtual GPU node on which a test starts workloads and tracers, and what they leave behind."""
+
+import collections
+import contextlib
+import json
+import os
+import selectors
+import signal
+import sqlite3
+import subprocess
+import time
+
+import pytest
+
+import vgpu
+
+TRACER = vgpu.BUILD / "gpuenergy-trace"
+RUNTIMES = ["5.2.3", "6.3.3"]
+NOBODY = 65534
+AS_NOBODY = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
+
+# Reached only by a test that has failed.
+PATIENCE_S = 60
+
+# The kernels of the `mix` workload, by tag.
+NAMES = {
+    0: "stencil(unsigned long)",
+    1: "void gemm<double, 128>(unsigned long)",
+    2: "solver::reduce(unsigned long)",
+    3: "axpy",
+    4: "void gemm<float, 64>(unsigned long)",
+}
+INTERNAL = "[ROCr internal]"
+LONG_KERNELS = ["kernel=0:5000:100", "kernel=1:8000:400", "kernel=2:6000:250", "shuffle=1"]
+TINY_KERNELS = ["kernel=0:1:100", "kernel=1:1:400", "kernel=3:1:250"]
+
+
+def workload(name, runtime="5.2.3"):
+    path = vgpu.BUILD / "workloads" / f"rocm-{runtime}" / name
+    if not path.exists():
+        assert runtime != "5.2.3", "run `make workloads`"
+        pytest.skip(f"ROCm {runtime} is not installed: it needs micromamba")
+    return path
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + PATIENCE_S
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.005)
+    return result
+
+
+class Process:
+    """A child whose output a test can wait for."""
+
+    def __init__(self, arguments, env=None, **options):
+        environment = {k: v for k, v in os.environ.items() if not k.startswith("SUDO_")}
+        self.popen = subprocess.Popen(
+            [str(argument) for argument in arguments], env={**environment, **(env or {})},
+            stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE,
+            start_new_session=True, **options)
+        self.pid = self.popen.pid
+        self.output = {"stdout": b"", "stderr": b""}
+        self.cursor = {"stdout": 0, "stderr": 0}
+        self.selector = selectors.DefaultSelector()
+        for name in self.output:
+            self.selector.register(getattr(self.popen, name), selectors.EVENT_READ, name)
+
+    stdout = property(lambda self: self.output["stdout"].decode())
+    stderr = property(lambda self: self.output["stderr"].decode())
+
+    def read_more(self):
+        ready = self.selector.select(PATIENCE_S)
+        assert ready, f"no output from {self.popen.args}: {self.output}"
+        for key, _ in ready:
+            data = os.read(key.fd, 65536)
+            self.output[key.data] += data
+            if not data:
+                self.selector.unregister(key.fileobj)
+
+    def expect(self, text, stream="stdout"):
+        """Waits for the next line that holds `text`, and returns it."""
+        while True:
+            end = self.output[stream].find(b"\n", self.cursor[stream])
+            if end < 0:
+                assert self.selector.get_map(), f"ended without {text!r}: {self.output}"
+                self.read_more()
+                continue
+            line = self.output[stream][self.cursor[stream]:end].decode()
+            self.cursor[stream] = end + 1
+            if text in line:
+                return line
+
+    def tell(self, text="\n"):
+        self.popen.stdin.write(text.encode())
+        self.popen.stdin.flush()
+
+    def signal(self, number):
+        self.popen.send_signal(number)
+
+    def wait(self, status=0):
+        while self.selector.get_map():
+            self.read_more()
+        assert self.popen.wait(PATIENCE_S) == status, self.output
+        return self
+
+    def kill(self):
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(self.pid, signal.SIGKILL)
+        self.popen.wait()
+        for pipe in (self.popen.stdin, self.popen.stdout, self.popen.stderr):
+            pipe.close()
+        self.selector.close()
+
+
+class Recording:
+    def __init__(self, path):
+        self.path = path
+        self.json = self.report()
+        self.rows = {row["name"]: row for row in self.json["rows"]}
+        self.calls = {name: row["calls"] for name, row in self.rows.items() if name != INTERNAL}
+        self.warnings = {warning["code"] for warning in self.json["warnings"]}
+
+    def report(self, *options):
+        return json.loads(subprocess.check_output(
+            [TRACER, "report", self.path, "--format", "json", *options]))
+
+    def sql(self, query, *values):
+        with contextlib.closing(sqlite3.connect(f"file:{self.path}?mode=ro", uri=True)) as db:
+            db.row_factory = sqlite3.Row
+            return db.execute(query, values).fetchall()
+
+    def launches(self):
+        return self.sql("SELECT * FROM named_launches WHERE in_scope AND name != ? "
+                        "ORDER BY start_ns", INTERNAL)
+
+    def assert_sound(self):
+        assert self.json["lost"] == {"launches": 0, "samples": 0}
+        for sensor in self.json["sensors"]:
+            parts = [sensor[k] for k in ("kernels_j", "others_j", "idle_j", "unattributed_j")]
+            assert sum(parts) == pytest.approx(sensor["energy_j"], abs=1e-6)
+        assert sum(row["energy_j"] for row in self.json["rows"]) == pytest.approx(
+            sum(sensor["kernels_j"] for sensor in self.json["sensors"]), abs=1e-6)
+
+    def energy_error(self, truth):
+        """Summed absolute per-kernel error over summed true energy."""
+        joules = true_joules(truth)
+        return sum(abs(self.rows[name]["energy_j"] - true)
+                   for name, true in joules.items()) / sum(joules.values())
+
+
+def true_calls(truth):
+    return dict(collections.Counter(NAMES[kernel.tag] for kernel in truth))
+
+
+def true_joules(truth):
+    joules = collections.Counter()
+    for kernel in truth:
+        joules[NAMES[kernel.tag]] += kernel.energy_j
+    return joules
+
+
+class Node:
+    """One vgpu. What a test starts on it is the test's own child, in vgpu's mount namespace."""
+
+    def __init__(self, directory, **options):
+        self.directory = directory
+        self.truth_path = directory / "truth.csv"
+        self.recording_path = directory / "trace.db"
+        self.keeper = Process(vgpu.command_line("sh", "-c", "echo pid $$; read line",
+                                                truth=self.truth_path, **options))
+        self.processes = [self.keeper]
+        self.namespace = self.keeper.expect("pid").split()[1]
+
+    def start(self, *command, **options):
+        self.processes.append(Process(["nsenter", "-m", "-t", self.namespace, *command], **options))
+        return self.processes[-1]
+
+    def start_ready(self, *command, **options):
+        process = self.start(*command, **options)
+        process.expect("ready")
+        return process
+
+    def trace(self, *arguments, tracer=(TRACER,), output=None, **options):
+        process = self.start(*tracer, "-o", output or self.recording_path, *arguments, **options)
+        assert process.expect("Tracing", "stderr").startswith("Tracing")
+        return process
+
+    def trace_to_end(self, mode, command, *arguments, prefix=(), env=None, **options):
+        """Traces `command` by -p, -a or launch. It must print "ready" and wait for a line."""
+        if mode == "launch":
+            program = tracer = self.trace(*arguments, "--", *command, env=env, **options)
+            program.expect("ready")
+        elif mode == "all":
+            tracer = self.trace(*arguments, "-a", **options)
+            program = self.start_ready(*prefix, *command, env=env)
+        else:
+            program = self.start_ready(*prefix, *command, env=env)
+            tracer = self.trace(*arguments, "-p", program.pid, **options)
+        program.tell()
+        program.wait()
+        if mode == "all":
+            tracer.signal(signal.SIGINT)
+        tracer.wait()
+        return self.recording()
+
+    def recording(self):
+        return Recording(self.recording_path)
+
+    def truth(self, pid=None):
+        """Shuts the node down, and returns the tagged kernels that ran on it."""
+        if self.keeper.popen.poll() is None:
+            self.keeper.tell()
+            self.keeper.wait()
+        return [kernel for kernel in vgpu.read_truth(self.truth_path)
+                if kernel.tag != vgpu.UNTAGGED and pid in (None, kernel.pid)]
+
+    def close(self):
+        for process in reversed(self.processes):
+            process.kill()

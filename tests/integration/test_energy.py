@@ -1,0 +1,176 @@
+"""Joules per kernel, judged against the virtual GPU's log."""
+
+import os
+import re
+import signal
+from pathlib import Path
+
+import pytest
+
+from node import LONG_KERNELS, NAMES, RUNTIMES, Recording, true_calls, true_joules, workload
+
+MODES = ["pid", "all", "launch"]
+WARM_UP = ["gpu=0", "say=ready", "wait", "pause=200"]
+
+
+@pytest.mark.parametrize("runtime", RUNTIMES)
+@pytest.mark.parametrize("mode", MODES)
+def test_long_kernels_are_within_two_percent(new_node, mode, runtime):
+    node = new_node(lag_ms=0.3)
+    recording = node.trace_to_end(
+        mode, [workload("mix", runtime), *WARM_UP, *LONG_KERNELS, "run=53", "sync", "pause=20"])
+    truth = node.truth()
+
+    assert recording.calls == true_calls(truth) == {NAMES[tag]: 53 for tag in range(3)}
+    recording.assert_sound()
+    assert recording.energy_error(truth) <= 0.02
+    assert recording.json["sensors"][0]["baseline_w"] == pytest.approx(90, abs=2)
+    assert {recording.rows[name]["timing"] for name in recording.calls} == {
+        "hardware" if mode == "launch" else "polled"}
+
+
+@pytest.mark.parametrize("index, headers", [("batched", "packet"), ("early", "packet"),
+                                            ("packet", "early"), ("packet", "batched"),
+                                            ("early", "early")])
+def test_polled_times_survive_markers_that_move_early_or_late(new_node, index, headers):
+    node = new_node(index=index, headers=headers)
+    recording = node.trace_to_end(
+        "pid", [workload("mix"), *WARM_UP, *LONG_KERNELS, "sync-every=7", "run=53", "sync",
+                "pause=20"])
+    truth = node.truth()
+
+    assert recording.calls == true_calls(truth)
+    assert recording.energy_error(truth) <= 0.02
+
+
+def test_counter_that_steps_every_five_milliseconds(new_node):
+    node = new_node(step_ms=5)
+    recording = node.trace_to_end(
+        "launch", [workload("mix"), *WARM_UP, *LONG_KERNELS, "run=101", "sync"])
+
+    assert recording.json["sensors"][0]["period_ms"] == pytest.approx(5, rel=0.05)
+    assert recording.energy_error(node.truth()) <= 0.02
+
+
+def test_each_gpu_is_charged_to_its_own_sensor(new_node):
+    node = new_node(gpus=3)
+    # HIP's order is not the sensors' order.
+    recording = node.trace_to_end(
+        "launch", [workload("mix"), "gpu=0", "memset", "gpu=1", "memset", "sync", "say=ready",
+                   "wait", "pause=200", "gpu=0", "kernel=0:9000:100", "run=31", "clear",
+                   "gpu=1", "kernel=1:7000:400", "run=37", "sync", "gpu=0", "sync"],
+        env={"HIP_VISIBLE_DEVICES": "2,0"})
+    truth = node.truth()
+
+    assert {(row["name"], row["gpu"]) for row in recording.launches() if row["name"] in
+            NAMES.values()} == {(NAMES[0], 2), (NAMES[1], 0)}
+    assert recording.energy_error(truth) <= 0.02
+    assert [sensor["kernels_j"] > 0 for sensor in recording.json["sensors"]] == [True, False, True]
+
+
+def test_neighbour_on_the_other_die_lands_in_others(new_node):
+    node = new_node(gpus=2, paired=True)
+    mix = workload("mix")
+    neighbour = node.start_ready(mix, "gpu=1", "say=ready", "wait", "kernel=4:11000:300",
+                                 "run=41", "sync", "pause=20")
+    target = node.start_ready(mix, *WARM_UP, "say=go", *LONG_KERNELS, "run=41", "sync",
+                              "say=done", "wait")
+    tracer = node.trace("-p", target.pid)
+    target.tell()
+    target.expect("go")
+    neighbour.tell()
+    neighbour.wait()
+    target.expect("done")
+    target.tell()
+    tracer.wait()
+    recording = node.recording()
+
+    [sensor] = recording.json["sensors"]
+    assert sensor["gpus"] == [0, 1]
+    recording.assert_sound()
+    assert recording.calls == true_calls(node.truth(target.pid))
+    assert sensor["others_j"] == pytest.approx(
+        true_joules(node.truth(neighbour.pid))[NAMES[4]], rel=0.05)
+    assert sensor["kernels_j"] == pytest.approx(
+        sum(true_joules(node.truth(target.pid)).values()), rel=0.05)
+    assert not recording.sql("SELECT 1 FROM kernels WHERE name = ?", NAMES[4])
+
+
+@pytest.mark.parametrize("release", ["5.2.3", "7.0.2"])
+def test_rocm_smi_and_sysfs_agree(new_node, release):
+    env = {}
+    if release == "7.0.2":
+        libraries = Path(os.environ.get("ROCM_SMI7", "/nonexistent")) / "lib"
+        if not libraries.exists():
+            pytest.skip("rocm_smi 7.0.2 is not installed: it needs micromamba")
+        env = {"LD_LIBRARY_PATH": str(libraries)}
+    node = new_node(gpus=4, paired=True)
+    program = node.start_ready(workload("mix"), "gpu=3", "say=ready", "wait", "pause=200",
+                               *LONG_KERNELS, "run=53", "sync", "pause=20")
+    paths = {source: node.directory / f"{source}.db" for source in ("rocm-smi", "sysfs")}
+    tracers = [node.trace("-p", program.pid, "--sensor", source, output=path, env=env)
+               for source, path in paths.items()]
+    libraries_loaded = Path(f"/proc/{tracers[0].pid}/maps").read_text()
+    program.tell()
+    for tracer in tracers:
+        tracer.wait()
+    library, direct = (Recording(path) for path in paths.values())
+
+    assert re.search(f"{env.get('LD_LIBRARY_PATH', '/usr/lib')}.*/librocm_smi64", libraries_loaded)
+    for recording, source in ((library, "rocm-smi"), (direct, "sysfs")):
+        assert [(sensor["source"], sensor["gpus"]) for sensor in recording.json["sensors"]] == [
+            (source, [0, 1]), (source, [2, 3])]
+        assert recording.energy_error(node.truth()) <= 0.02
+    assert library.json["sensors"][1]["kernels_j"] == pytest.approx(
+        direct.json["sensors"][1]["kernels_j"], rel=0.005)
+
+
+def test_a_stuck_sensor_holds_up_no_other(new_node):
+    node = new_node(gpus=2, stall_sensor="1:3")
+    program = node.start_ready(workload("mix"), *WARM_UP, *LONG_KERNELS, "run=79", "sync")
+    tracer = node.trace("-p", program.pid)
+    program.tell()
+    tracer.wait()
+    recording = node.recording()
+
+    assert recording.energy_error(node.truth()) <= 0.02
+    assert "slow_sensor" in recording.warnings
+
+
+def test_rate_lowers_the_sampling_rate(node):
+    recording = node.trace_to_end(
+        "launch", [workload("mix"), *WARM_UP, "kernel=1:50000:400", "run=11", "sync"],
+        "--rate", "50")
+
+    [[samples]] = recording.sql("SELECT count(*) FROM samples")
+    assert 2 < samples <= recording.json["duration_s"] * 55 + 5
+    assert recording.energy_error(node.truth()) <= 0.05
+
+
+def test_sampler_slows_down_while_the_gpus_are_quiet(node):
+    tracer = node.trace("-a", "-d", "1.5")
+    tracer.wait()
+    recording = node.recording()
+
+    [[late_samples]] = recording.sql(
+        "SELECT count(*) FROM samples, recording WHERE time_ns > start_ns + 500000000")
+    assert late_samples <= recording.json["duration_s"] * 40
+    [sensor] = recording.json["sensors"]
+    assert sensor["idle_j"] == pytest.approx(sensor["energy_j"], rel=0.02)
+    assert "no_launches" in recording.warnings
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_signal_ends_the_trace_with_the_full_report(node, number):
+    program = node.start_ready(workload("mix"), *WARM_UP, *LONG_KERNELS, "run=7", "sync",
+                               "say=done", "wait")
+    tracer = node.trace("-p", program.pid)
+    program.tell()
+    program.expect("done")
+    tracer.signal(number)
+    tracer.wait()
+    program.tell()
+    program.wait()
+
+    assert all(NAMES[tag] in tracer.stdout for tag in range(3))
+    assert node.recording().calls == true_calls(node.truth())
