@@ -11,6 +11,7 @@
 
 #include "base/array.h"
 #include "base/clock.h"
+#include "base/polling.h"
 #include "capture/timeline_durations.h"
 #include "capture/timeline_markers.h"
 
@@ -237,20 +238,30 @@ struct layout {
 	bool has_head;
 };
 
+/* Compares the windows' starts, since a poll takes time and so neighbouring windows overlap. */
+static bool was_waiting(const struct bounds *packet, const struct bounds *first)
+{
+	return packet->published.low_ns < first->end.low_ns ||
+	       packet->published.high_ns <= first->end.low_ns;
+}
+
 static struct layout plan_layout(const struct timeline *timeline, const struct block *block,
 				 size_t first, size_t last, struct window window)
 {
 	const struct bounds *bounds = block->bounds, *next = &bounds[last + 1];
-	bool has_tail = last + 1 < block->count && next->published.high_ns <= window.high_ns;
-	struct layout layout = { .has_head = bounds[first].published.high_ns <= window.low_ns };
+	/* A hardware time closes the window exactly, so nothing follows inside it. */
+	bool closed = width(bounds[last].end) == 0;
+	bool has_tail =
+		!closed && last + 1 < block->count && next->published.high_ns <= window.high_ns;
+	struct layout layout = { .has_head = was_waiting(&bounds[first], &bounds[first]) };
 	double span_ns = width(window), inner_ns = 0, left_ns, total_ns;
 	double head_max = layout.has_head ? MIN(bounds[first].mean_ns, span_ns) : 0;
 	double tail_max = has_tail ? MIN(next->mean_ns, span_ns) : 0;
-	size_t gaps = !has_tail || next->published.high_ns > window.low_ns;
+	size_t gaps = !closed && (!has_tail || !was_waiting(next, &bounds[first]));
 
 	for (size_t i = first + layout.has_head; i <= last; i++) {
 		inner_ns += bounds[i].mean_ns;
-		gaps += bounds[i].published.high_ns > window.low_ns;
+		gaps += !was_waiting(&bounds[i], &bounds[first]);
 	}
 	left_ns = span_ns - inner_ns;
 	layout.head_ns = head_max / 2;
@@ -306,7 +317,7 @@ static void settle(struct timeline *timeline, struct block *block, size_t i, int
 static void place_in_window(struct timeline *timeline, struct block *block, size_t first,
 			    size_t last)
 {
-	struct window window = block->bounds[last].end;
+	struct window window = { block->bounds[first].end.low_ns, block->bounds[last].end.high_ns };
 	struct layout layout;
 	double at_ns;
 
@@ -322,7 +333,7 @@ static void place_in_window(struct timeline *timeline, struct block *block, size
 
 		if (submit_ns)
 			at_ns = MAX(at_ns, submit_ns - window.low_ns);
-		else if (block->bounds[i].published.high_ns > window.low_ns)
+		else if (!was_waiting(&block->bounds[i], &block->bounds[first]))
 			at_ns += layout.gap_ns;
 		settle(timeline, block, i, window.low_ns + (int64_t)at_ns,
 		       window.low_ns + (int64_t)(at_ns + length_ns));
@@ -365,11 +376,12 @@ static void place_all(struct timeline *timeline, const struct marker_habits *hab
 		else
 			place_in_window(timeline, block, first, last);
 	}
-	/* For all that is known the markers are early, and each time belongs to a neighbour. */
-	for (size_t i = 0; i < count && !habits->known; i++) {
+	/* Inside a batch, or if the markers may be early, a time may be a neighbour's. */
+	for (size_t i = 0; i < count && (!habits->known || habits->stride > 1); i++) {
 		struct timeline_packet *packet = &block->packets[i];
 
 		packet->error_ns = MAX(packet->error_ns, packet->end_ns - packet->start_ns);
+		packet->error_ns = MAX(packet->error_ns, POLLING_GUESSED_NS);
 	}
 }
 
