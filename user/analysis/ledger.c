@@ -21,6 +21,8 @@
  */
 #define LIMIT_OF_CAP 1.25
 #define LIMIT_OF_PEAK 1.5
+/* Brief kernels on a mostly idle GPU leave no peak at all. Caps are about six times idle. */
+#define LIMIT_OF_BASELINE 7
 
 void ledger_init(struct ledger *ledger, const struct catalog *catalog,
 		 const struct analysis_options *options, uint32_t sensor)
@@ -48,7 +50,10 @@ struct baseline ledger_baseline(const struct ledger *ledger)
 
 double ledger_limit_w(const struct ledger *ledger)
 {
-	return MAX(LIMIT_OF_CAP * cap_w(ledger), LIMIT_OF_PEAK * levels_peak_w(&ledger->levels));
+	double rated_w = cap_w(ledger) > 0 ? LIMIT_OF_CAP * cap_w(ledger)
+					   : LIMIT_OF_BASELINE * ledger_baseline(ledger).power_w;
+
+	return MAX(rated_w, LIMIT_OF_PEAK * levels_peak_w(&ledger->levels));
 }
 
 static unsigned int count_gpus(const struct ledger *ledger)
@@ -106,6 +111,8 @@ static bool attribute(struct ledger *ledger, const struct window *windows, size_
 		stretch.limit_w = ledger_limit_w(ledger);
 		ok = overlap_attribute(&stretch);
 	}
+	if (ok && ledger->options->method == METHOD_FIT)
+		ok = fit_attribute(&stretch, ledger->calibrations);
 	for (size_t i = 0; ok && i < stretch.parts.count; i++)
 		ok = post(ledger, &stretch.parts.items[i], stretch.baseline_w);
 	stretch_free(&stretch);

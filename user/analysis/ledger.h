@@ -3,6 +3,7 @@
 #define ANALYSIS_LEDGER_H
 
 #include "analysis/analysis.h"
+#include "analysis/fit.h"
 #include "analysis/levels.h"
 
 struct entry {
@@ -24,6 +25,7 @@ struct ledger {
 	int64_t blind_until_ns; /* launches before this were dropped for want of samples */
 
 	struct levels levels;
+	struct calibration calibrations[SCALE_COUNT];
 	double energy_j, usable_s;
 	ARRAY(struct entry) entries; /* by row */
 };

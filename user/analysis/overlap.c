@@ -105,16 +105,17 @@ static void bound_part(const struct stretch *stretch, const struct part_state *s
 		       struct part *part)
 {
 	struct account *account = &part->account;
-	double swing_w = MAX(stretch->peak_w - stretch->baseline_w, 0);
-	double moved_j = swing_w * (LAG_S * state->arrivals + part->doubt_s);
+	double doubt_s = part_time_doubt_s(part);
+	double swing_w = MAX(stretch->limit_w - stretch->baseline_w, 0);
+	double moved_j = swing_w * (LAG_S * state->arrivals + doubt_s);
 	double floor_j = FLOOR * (fabs(account->dynamic_j) + stretch->baseline_w * account->busy_s);
-	double most_j = stretch->limit_w * (account->busy_s + part->doubt_s) -
+	double most_j = stretch->limit_w * (account->busy_s + doubt_s) -
 			stretch->baseline_w * account->busy_s;
 	double low_j = MAX(state->low_j - moved_j, 0),
 	       high_j = MIN(state->high_j + moved_j, most_j);
 
 	account->below_j = MAX(account->dynamic_j - low_j, 0) + floor_j +
-			   stretch->baseline_w * MIN(part->doubt_s, account->baseline_s);
+			   stretch->baseline_w * MIN(doubt_s, account->baseline_s);
 	account->above_j = MAX(high_j - account->dynamic_j, 0) + floor_j;
 	account->basis_s[part_is_measured(part) ? BASIS_MEASURED : BASIS_SHARED] = account->busy_s;
 }
@@ -134,9 +135,12 @@ static void attribute(struct overlap *overlap)
 	}
 	for (size_t i = 0; i < stretch->classes.count; i++) {
 		const struct class_state *state = &overlap->classes[i];
+		struct class *class = &stretch->classes.items[i];
 
-		if (state->weight > 0)
-			stretch->classes.items[i].overlap_w = state->weighted_j / state->weight;
+		if (state->weight > 0) {
+			class->overlap_w = state->weighted_j / state->weight;
+			class->crowding = state->weight / class->busy_s;
+		}
 	}
 	for (size_t i = 0; i < stretch->parts.count; i++)
 		if (stretch->parts.items[i].account.busy_s > 0)

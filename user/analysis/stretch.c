@@ -2,7 +2,14 @@
 
 #include <string.h>
 
+#include "base/polling.h"
+
 #define NONE UINT32_MAX
+/* Up to this part of a class's times may be guesses, informed by the others, and still cancel. */
+#define OCCASIONAL 0.2
+/* Early calls are placed by durations learned from few, which can double the variance of the sum.
+ */
+#define LEARNING 2
 
 uint32_t stretch_row_of(const struct catalog *catalog, enum grouping by,
 			const struct class_key *key)
@@ -73,12 +80,18 @@ static uint32_t find_part(struct stretch *stretch, struct index *index, uint32_t
 	}
 }
 
+static bool is_guessed(const struct span *span)
+{
+	return span->error_s >= (float)seconds(POLLING_GUESSED_NS);
+}
+
 static bool find_classes(struct stretch *stretch, struct span *spans, size_t count)
 {
 	struct index index;
 	bool ok = index_init(&index, count);
 
 	for (struct span *span = spans; ok && span < spans + count; span++) {
+		double length_s = seconds(span->end_ns - span->start_ns);
 		struct class *class;
 
 		span->class = find_class(stretch, &index, &span->key);
@@ -87,11 +100,44 @@ static bool find_classes(struct stretch *stretch, struct span *spans, size_t cou
 			break;
 		class = &stretch->classes.items[span->class];
 		class->calls++;
-		class->length_s += seconds(span->end_ns - span->start_ns);
-		class->error_s += span->error_s;
+		class->length_s += length_s;
+		class->length_squares += length_s * length_s;
+		class->guessed_calls += is_guessed(span);
+		if (!is_guessed(span))
+			class->error_squares += span->error_s * span->error_s;
 	}
 	free(index.slots);
 	return ok;
+}
+
+static void sum_time_errors(struct stretch *stretch)
+{
+	double longest_s = 0;
+
+	array_for_each(class, &stretch->classes)
+		longest_s = MAX(longest_s, class->length_s / class->calls);
+	for (size_t i = 0; i < stretch->span_count; i++) {
+		const struct span *span = &stretch->spans[i];
+		const struct class *class = &stretch->classes.items[span->class];
+		struct part *part = &stretch->parts.items[class->part];
+		double mean_s = class->length_s / class->calls, error_s = span->error_s;
+		double swapped_s = MIN(2 * error_s, longest_s);
+
+		if (error_s == 0)
+			continue;
+		part->polled_calls++;
+		if (is_guessed(span) && class->guessed_calls > OCCASIONAL * class->calls) {
+			part->guessed_s += swapped_s;
+			continue;
+		}
+		part->swapped_s += swapped_s;
+		/* Two uniform errors; or, if it is brief, the whole error now and then. */
+		error_s = MIN(error_s, MAX(mean_s, seconds(POLLING_GUESSED_NS)));
+		part->time_variance +=
+			LEARNING * MIN(2 * error_s * error_s / 3, 2 * error_s * mean_s);
+		/* One interval more for the class, which no poll may have caught at all. */
+		part->time_variance += 4 * error_s * error_s / class->calls;
+	}
 }
 
 bool stretch_classify(struct stretch *stretch, struct span *spans, size_t count,
@@ -110,10 +156,10 @@ bool stretch_classify(struct stretch *stretch, struct span *spans, size_t count,
 
 		class->part = find_part(stretch, &index, stretch_row_of(catalog, by, &class->key));
 		ok = class->part != NONE;
-		if (ok)
-			stretch->parts.items[class->part].doubt_s += 2 * class->error_s;
 	}
 	free(index.slots);
+	if (ok)
+		sum_time_errors(stretch);
 	return ok;
 }
 

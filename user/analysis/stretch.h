@@ -5,6 +5,8 @@
 #ifndef ANALYSIS_STRETCH_H
 #define ANALYSIS_STRETCH_H
 
+#include <math.h>
+
 #include "analysis/windows.h"
 #include "base/profile.h"
 
@@ -37,17 +39,23 @@ struct account {
 struct part {
 	uint32_t row;
 	struct account account;
-	double own_s;   /* of busy_s, in windows that it had to itself */
-	double doubt_s; /* how far busy_s may be off, were every edge wrong by its whole error */
+	double own_s; /* of busy_s, in windows that it had to itself */
+	/* Errors in busy_s: the variance of those that cancel, and the sum of those that may not.
+	 */
+	double time_variance, guessed_s;
+	double swapped_s; /* what it would be off by if it had been timed as another kernel */
+	double polled_calls;
 };
 
 struct class
 {
 	struct class_key key;
 	uint32_t part;
-	double calls, length_s, error_s; /* summed over its launches, unclipped */
+	/* Summed over its launches, unclipped; the errors are those that cancel. */
+	double calls, guessed_calls, length_s, length_squares, error_squares;
 	double busy_s;
 	double overlap_w; /* the dynamic power per running kernel in the windows that it ran in */
+	double crowding;  /* the mean number of kernels running in those */
 };
 
 struct stretch {
@@ -79,6 +87,12 @@ void stretch_free(struct stretch *stretch);
 static inline bool part_is_measured(const struct part *part)
 {
 	return part->own_s > part->account.busy_s / 2;
+}
+
+/* Half the width of a 95 % interval for its busy_s. */
+static inline double part_time_doubt_s(const struct part *part)
+{
+	return 2 * sqrt(part->time_variance) + part->guessed_s;
 }
 
 #endif

@@ -12,6 +12,9 @@
 /* Unattributed energy beyond this fraction of a sensor's is more than copies and tails. */
 #define UNATTRIBUTED_NOTICE 0.1
 
+/* A row is shared unless more than this part of its time is measured or fitted. */
+#define KNOWN_PART 0.75
+
 struct sum {
 	struct profile_row row;
 	double measured_s, basis_s[BASIS_COUNT];
@@ -167,11 +170,9 @@ static bool name_row(const struct summary_input *input, size_t id, struct profil
 
 static enum basis basis_of(const struct sum *sum, double time_s)
 {
-	if (sum->basis_s[BASIS_MEASURED] > time_s / 2)
-		return BASIS_MEASURED;
-	if (sum->basis_s[BASIS_MEASURED] + sum->basis_s[BASIS_FITTED] > time_s / 2)
-		return BASIS_FITTED;
-	return BASIS_SHARED;
+	if (sum->basis_s[BASIS_MEASURED] + sum->basis_s[BASIS_FITTED] <= KNOWN_PART * time_s)
+		return BASIS_SHARED;
+	return sum->basis_s[BASIS_MEASURED] > time_s / 2 ? BASIS_MEASURED : BASIS_FITTED;
 }
 
 static struct profile_row finish_row(const struct sum *sum, const struct usage *usage,

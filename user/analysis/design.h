@@ -1,0 +1,62 @@
+/* The equations of a fit: for each short run of windows, its energy and who was seen in it. */
+#ifndef ANALYSIS_DESIGN_H
+#define ANALYSIS_DESIGN_H
+
+#include "analysis/stretch.h"
+
+/* Whatever draws power is a term: first these, then the classes of the stretch. */
+enum {
+	TERM_PAUSE,   /* no kernel runs, but one just has */
+	TERM_LINGER,  /* the device has not settled yet */
+	TERM_REST,    /* it has */
+	TERM_CEILING, /* kernels that run together ask for more than the device gives */
+	TERM_CLASSES,
+};
+
+/* How the counter follows the power: after a delay, and then with a first-order lag. */
+struct response {
+	double delay_s, lag_s;
+};
+
+struct design_settings {
+	struct response response;
+	double hop_s; /* between equations; 0 gives one for each window */
+	double carry; /* this much of each equation is taken off the next, before solving */
+	const double *power_w; /* of each term, to tell when the ceiling is hit; NULL if never */
+};
+
+/* One term's seconds in one equation, as the sensor saw them. */
+struct tap {
+	uint32_t term;
+	float free_s;  /* times the term's power, its part of the prediction */
+	float drawn_s; /* the same, but with time at the ceiling handed to the kernels in it */
+};
+
+struct equation {
+	size_t first_tap, tap_count;
+	double dynamic_j, length_s;
+};
+
+/* One term's seconds in all the usable windows, before the lag. */
+struct term_time {
+	double running_s, free_s;
+	double ceiling_s;   /* times the ceiling, its energy there */
+	double contested_s; /* the joules that a watt more wins from other parts at the ceiling */
+};
+
+struct design {
+	ARRAY(struct equation) equations;
+	ARRAY(struct tap) taps;
+	struct term_time *times;
+	struct term_state *states;
+	uint32_t *live;
+	size_t term_count;
+};
+
+/* These are false when memory runs out. A design can be built many times over. */
+bool design_init(struct design *design, const struct stretch *stretch);
+bool design_build(struct design *design, const struct stretch *stretch,
+		  const struct design_settings *settings);
+void design_free(struct design *design);
+
+#endif
