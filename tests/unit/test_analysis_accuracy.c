@@ -1,0 +1,141 @@
+/* The estimator against simulated truth. `make accuracy` runs more seeds of more scenarios. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+
+#include "../../tools/accuracy/score.h"
+
+#define SEEDS 3
+#define MEDIUM .shortest_us = 300, .longest_us = 3000, .seconds = 2
+#define SHORT .shortest_us = 30, .longest_us = 400, .seconds = 1.5
+
+/* Means over the seeds; the counts are sums. */
+static struct score run(const struct scenario *scenario, enum timing timing, enum method method)
+{
+	struct score sum = { 0 };
+
+	for (uint64_t seed = 501; seed < 501 + SEEDS; seed++) {
+		struct world world = { 0 };
+		struct score score = { 0 };
+
+		assert_true(world_run(&world, scenario, seed) && world_sample(&world) &&
+			    world_trace(&world, timing) &&
+			    score_world(&world, method, seed % 2, &score));
+		sum.error += score.error / SEEDS;
+		sum.width += score.width / SEEDS;
+		sum.total_error += score.total_error / SEEDS;
+		sum.rows += score.rows;
+		sum.covered += score.covered;
+		sum.shared += score.shared;
+		world_free(&world);
+	}
+	assert_int_equal(sum.rows, SEEDS * WORLD_KERNELS);
+	/* Three runs of twelve rows are too few to demand 90 %. */
+	assert_in_range(sum.covered, sum.rows * 5 / 6, sum.rows);
+	return sum;
+}
+
+static void assert_below(double value, double limit)
+{
+	if (!(value < limit))
+		fail_msg("%g is not below %g", value, limit);
+}
+
+static void test_overlap_is_enough_for_long_kernels(void **state)
+{
+	struct scenario scenario = { .shortest_us = 5000, .longest_us = 50000, .seconds = 3 };
+
+	(void)state;
+	assert_below(run(&scenario, TIMING_HARDWARE, METHOD_OVERLAP).error, 0.02);
+}
+
+static void test_fit_sees_below_the_step_and_overlap_does_not(void **state)
+{
+	struct score fit = run(&(struct scenario){ SHORT }, TIMING_HARDWARE, METHOD_FIT);
+	struct score overlap = run(&(struct scenario){ SHORT }, TIMING_HARDWARE, METHOD_OVERLAP);
+
+	(void)state;
+	assert_below(fit.error, 0.02);
+	assert_below(fit.width, 0.08);
+	assert_int_equal(fit.shared, 0);
+	assert_below(0.1, overlap.error);
+	assert_int_equal(overlap.shared, overlap.rows);
+}
+
+static void test_polled_times(void **state)
+{
+	struct scenario early = { MEDIUM, .index = PACE_EARLY, .headers = PACE_EARLY };
+
+	(void)state;
+	assert_below(run(&(struct scenario){ MEDIUM }, TIMING_POLLED, METHOD_FIT).error, 0.02);
+	assert_below(run(&early, TIMING_POLLED, METHOD_FIT).error, 0.02);
+}
+
+static void test_batched_markers_widen_the_intervals(void **state)
+{
+	struct scenario scenario = { SHORT, .index = PACE_BATCHED, .headers = PACE_BATCHED };
+	struct score score = run(&scenario, TIMING_POLLED, METHOD_FIT);
+
+	(void)state;
+	assert_below(score.error, score.width);
+}
+
+static void test_lone_kernels_between_two_polls_keep_their_time(void **state)
+{
+	struct scenario scenario = { .shortest_us = 30, .longest_us = 400, .sparse = true };
+
+	(void)state;
+	assert_below(run(&scenario, TIMING_POLLED, METHOD_FIT).total_error, 0.08);
+}
+
+static void test_caps(void **state)
+{
+	struct scenario shared = { MEDIUM, .paired = true, .cap = CAP_SCALES };
+	struct scenario governed = { MEDIUM, .cap = CAP_GOVERNED };
+
+	(void)state;
+	assert_below(run(&shared, TIMING_HARDWARE, METHOD_FIT).error, 0.03);
+	assert_below(run(&governed, TIMING_HARDWARE, METHOD_FIT).error, 0.03);
+}
+
+static void test_streams_and_sizes(void **state)
+{
+	struct scenario scenario = { MEDIUM, .streams = true, .sizes = true };
+
+	(void)state;
+	assert_below(run(&scenario, TIMING_HARDWARE, METHOD_FIT).error, 0.02);
+}
+
+static void test_a_fast_loop_is_shared_and_its_total_right(void **state)
+{
+	struct scenario scenario = { .shortest_us = 3,
+				     .longest_us = 100,
+				     .seconds = 0.7,
+				     .step_ms = 5,
+				     .loop = true,
+				     .restless = true };
+	struct score score = run(&scenario, TIMING_POLLED, METHOD_FIT);
+
+	(void)state;
+	assert_int_equal(score.shared, score.rows);
+	assert_below(score.total_error, 0.03);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(test_overlap_is_enough_for_long_kernels),
+		cmocka_unit_test(test_fit_sees_below_the_step_and_overlap_does_not),
+		cmocka_unit_test(test_polled_times),
+		cmocka_unit_test(test_batched_markers_widen_the_intervals),
+		cmocka_unit_test(test_lone_kernels_between_two_polls_keep_their_time),
+		cmocka_unit_test(test_caps),
+		cmocka_unit_test(test_streams_and_sizes),
+		cmocka_unit_test(test_a_fast_loop_is_shared_and_its_total_right),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

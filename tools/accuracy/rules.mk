@@ -1,0 +1,18 @@
+# `make accuracy` measures the estimator against simulated truth. ACCURACY_FLAGS='-n 5 loop' runs
+# fewer seeds of the scenarios whose name contains "loop". `make accuracy-scale` measures its cost.
+
+SIMULATOR := $(addprefix tools/accuracy/,world sensor tracer score)
+
+$(BUILD)/accuracy: $(patsubst %,$(BUILD)/obj/%.o,tools/accuracy/accuracy $(SIMULATOR))
+$(BUILD)/accuracy-scale: $(BUILD)/obj/tools/accuracy/scale.o
+$(BUILD)/accuracy $(BUILD)/accuracy-scale: $(LIBRARY)
+	@echo "  LINK    $@"
+	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) $(filter %.o,$^) $(LIBRARY) -lm -o $@
+
+$(BUILD)/sanitized/tests/unit/test_analysis_accuracy: $(SIMULATOR:%=$(BUILD)/sanitized/%.o)
+
+.PHONY: accuracy accuracy-scale
+accuracy: $(BUILD)/accuracy
+	$(Q)$< $(ACCURACY_FLAGS)
+accuracy-scale: $(BUILD)/accuracy-scale
+	$(Q)$<
