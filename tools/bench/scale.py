@@ -19,7 +19,7 @@ GOAL_MIB = 512
 class Cost(NamedTuple):
     wall_s: float
     cpu_s: float
-    peak_mib: float
+    peak_mib: float  # never below this script's own, which a child starts with
 
 
 def measure(command: list[str]) -> Cost:
@@ -73,14 +73,14 @@ def main() -> int:
     print("  LAUNCHES  STEP      WALL s   CPU s  CPU ns/LAUNCH  PEAK MiB")
     _, tenth = run_size(options, options.launches // 10)
     scan, report = run_size(options, options.launches)
-    ratio = report.wall_s / scan.wall_s
+    by_clock, by_cpu = report.wall_s / scan.wall_s, report.cpu_s / scan.cpu_s
     print(
-        f"\nreport / sqlite3: {ratio:.2f} by the clock (goal {GOAL_RATIO}), "
-        f"{report.cpu_s / scan.cpu_s:.2f} by CPU time\n"
+        f"\nreport / sqlite3: {by_clock:.2f} by the clock, "
+        f"{by_cpu:.2f} by CPU time (goal {GOAL_RATIO})\n"
         f"memory: {report.peak_mib:.0f} MiB (goal {GOAL_MIB})\n"
         f"ten times the launches take {report.cpu_s / tenth.cpu_s:.1f} times the CPU time"
     )
-    return 0 if ratio <= GOAL_RATIO and report.peak_mib <= GOAL_MIB else 1
+    return 0 if max(by_clock, by_cpu) <= GOAL_RATIO and report.peak_mib <= GOAL_MIB else 1
 
 
 if __name__ == "__main__":
