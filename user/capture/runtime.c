@@ -7,8 +7,10 @@
 #include "capture/runtime.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <string.h>
 
+#include "base/log.h"
 #include "capture/library.h"
 
 static const struct {
@@ -113,6 +115,8 @@ struct runtime *runtime_open(const struct memory *memory, bool with_calls)
 	/* HIP never rings this one, but re-arms each signal through the function behind it. */
 	if (!runtime->hip)
 		runtime->doorbells[1] = follow_stub(runtime, runtime->doorbells[1]);
+	log_debug("PID %d: ROCr rings its doorbell at offset 0x%" PRIx64, memory->pid,
+		  library_code_offset(runtime->rocr, runtime->doorbells[0]));
 	runtime->with_calls = with_calls && runtime->hip;
 	for (size_t i = 0; runtime->with_calls && i < ARRAY_SIZE(hip_calls); i++)
 		runtime->calls[i] =

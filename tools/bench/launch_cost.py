@@ -1,0 +1,125 @@
+"""What tracing costs the thread that launches."""
+
+import contextlib
+import shutil
+import statistics
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from rig import BUILD, Child, Word, interleave, pinned, row, summary, trace
+
+BURSTS = 9
+FINE_ROUNDS = 400
+COARSE_ROUNDS = 15
+
+
+def launcher(runtime: str) -> list[Word]:
+    return pinned(BUILD / "bench" / f"launcher-{runtime}")
+
+
+@contextlib.contextmanager
+def warm(program: Child) -> Iterator[Child]:
+    with program:
+        program.ask(100)
+        yield program
+
+
+def mapped(program: Child, name: str) -> str:
+    maps = Path(f"/proc/{program.pid}/maps").read_text().split()
+    return next(word for word in maps if name in word)
+
+
+def slowdown(on: Sequence[float], off: Sequence[float]) -> str:
+    return summary([100 * (a / b - 1) for a, b in zip(on, off)], "%")
+
+
+def added_us(on: Sequence[float], off: Sequence[float]) -> list[float]:
+    return [(a - b) / 1000 for a, b in zip(on, off)]
+
+
+def toggled(program: Child, tracer: Child) -> str:
+    """With its probe lifted the tracer acts only through its threads, so stopping it is off."""
+    def off() -> float:
+        tracer.pause()
+        time_ns = program.ask(BURSTS)
+        tracer.resume()
+        program.ask(1)  # while it catches up
+        return time_ns
+
+    program.ask(100)
+    return slowdown(*interleave(FINE_ROUNDS, lambda: program.ask(BURSTS), off))
+
+
+def under(program: Child, start_tool: Callable[[], Child]) -> Callable[[], float]:
+    def measure() -> float:
+        with start_tool():
+            return program.ask(3 * BURSTS)
+    return measure
+
+
+def bpftrace(program: Child, library: str, symbol: str) -> Callable[[], Child]:
+    def start() -> Child:
+        tool = Child("bpftrace", "-p", program.pid, "-e",
+                     f"uprobe:{mapped(program, library)}:{symbol} {{ @calls = count(); }} "
+                     'interval:ms:20 { printf("ready\\n"); }')
+        tool.expect("ready")
+        return tool
+    return start
+
+
+def launch_bound(runtime: str) -> None:
+    print(f"Slowdown of a launch-bound loop, ROCm {runtime}")
+    with warm(Child(*launcher(runtime))) as program:
+        first, second = interleave(FINE_ROUNDS, *[lambda: program.ask(BURSTS)] * 2)
+        row("one launch, no tracer", summary([ns / 1000 for ns in first], "us"))
+        row("null control", slowdown(first, second))
+        with trace("-p", program.pid) as tracer:
+            row("-p", toggled(program, tracer), "1 %")
+        with trace("-a") as tracer:
+            row("-a", toggled(program, tracer), "1 %")
+        if shutil.which("bpftrace"):
+            row("bpftrace on hipLaunchKernel", slowdown(*interleave(
+                COARSE_ROUNDS, under(program, bpftrace(program, "libamdhip64", "hipLaunchKernel")),
+                lambda: program.ask(3 * BURSTS))))
+    with warm(trace("--timing", "polled", "--", *launcher(runtime))) as both:
+        row("--timing polled -- COMMAND", toggled(both, both), "1 %")
+
+
+def probe(runtime: str) -> None:
+    print(f"Time added to a launch by a probe, ROCm {runtime}")
+    with warm(Child(*launcher(runtime))) as program:
+        with Child(BUILD / "gpuenergy-trace", "-v", "-p", program.pid) as tracer:
+            offset = tracer.expect("doorbell at offset", tracer.stderr).split()[-1]
+
+        def empty_probe() -> Child:
+            tool = Child(BUILD / "bench" / "empty-probe", program.pid,
+                         mapped(program, "libhsa-runtime64"), offset)
+            tool.expect("ready")
+            return tool
+
+        def bare() -> float:
+            return program.ask(3 * BURSTS)
+
+        off, ours, empty = interleave(
+            3 * COARSE_ROUNDS, bare,
+            under(program, lambda: trace("-p", program.pid, "--probe", "always")),
+            under(program, empty_probe))
+        ours_us, empty_us = added_us(ours, off), added_us(empty, off)
+        row("--probe always", summary(ours_us, "us"))
+        row("an empty BPF program at the same place", summary(empty_us, "us"))
+        row("ratio", f"{statistics.median(ours_us) / statistics.median(empty_us):.2f}", "1.25")
+        if shutil.which("bpftrace"):
+            tool = bpftrace(program, "libhsa-runtime64", "hsa_signal_store_screlease")
+            row("bpftrace on the exported doorbell",
+                summary(added_us(*interleave(COARSE_ROUNDS, under(program, tool), bare)), "us"))
+
+
+def launch_mode(runtime: str) -> None:
+    """Timestamps are chosen when a process starts, so this alternates between processes."""
+    print(f"Time added to a launch in default launch mode, ROCm {runtime}")
+    with warm(Child(*launcher(runtime))) as plain, warm(Child(*launcher(runtime))) as control, \
+            warm(trace("--", *launcher(runtime))) as traced:
+        off, null, on = interleave(FINE_ROUNDS // 2, lambda: plain.ask(BURSTS),
+                                   lambda: control.ask(BURSTS), lambda: traced.ask(BURSTS))
+    row("null control", summary(added_us(null, off), "us"))
+    row("-- COMMAND", summary(added_us(on, off), "us"), "1 us")

@@ -1,0 +1,108 @@
+"""What the overhead benchmarks share: their programs, and interleaved measurement."""
+
+import os
+import random
+import signal
+import statistics
+import subprocess
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from types import TracebackType
+from typing import IO
+
+BUILD = Path(os.environ.get("BUILD", "build")).resolve()
+TRACER = BUILD / "gpuenergy-trace"
+
+# The program under test has a core to itself, as on a real node; the rest share another.
+PROGRAM_CPU = int(os.environ.get("PROGRAM_CPU", max(os.sched_getaffinity(0))))
+TOOL_CPU = min(os.sched_getaffinity(0))
+
+Word = str | int | float | Path
+
+
+def pinned(*command: Word) -> list[Word]:
+    return ["taskset", "-c", PROGRAM_CPU, *command]
+
+
+class Child:
+    """A program that is driven by lines, and stopped at the end of a `with` block."""
+
+    def __init__(self, *command: Word, env: Mapping[str, str] | None = None) -> None:
+        self.popen = subprocess.Popen(
+            [str(word) for word in command], env={**os.environ, **(env or {})}, text=True,
+            stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+        assert self.popen.stdin and self.popen.stdout and self.popen.stderr
+        self.stdin: IO[str] = self.popen.stdin
+        self.stdout: IO[str] = self.popen.stdout
+        self.stderr: IO[str] = self.popen.stderr
+        self.pid = self.popen.pid
+
+    def __enter__(self) -> "Child":
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None,
+                 trace: TracebackType | None) -> None:
+        # Unlike an interrupt, this spares the wait for a report.
+        self.popen.kill()
+        self.stdin.close()
+        self.popen.wait()
+
+    def expect(self, text: str, stream: IO[str] | None = None) -> str:
+        seen = ""
+        for line in stream or self.stdout:
+            if text in line:
+                return line
+            seen += line
+        raise RuntimeError(f"{self.popen.args!r} ended without {text!r}: {seen}{self.stderr.read()}")
+
+    def tell(self, line: Word = "") -> None:
+        print(line, file=self.stdin, flush=True)
+
+    def ask(self, amount: int) -> float:
+        self.tell(amount)
+        return float(self.expect(""))
+
+    def pause(self) -> None:
+        self.popen.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, self.pid, os.WSTOPPED)
+
+    def resume(self) -> None:
+        self.popen.send_signal(signal.SIGCONT)
+
+    def cpu_s(self) -> float:
+        threads = Path(f"/proc/{self.pid}/task").glob("*/schedstat")
+        return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e9
+
+    def peak_mib(self) -> float:
+        status = Path(f"/proc/{self.pid}/status").read_text()
+        return int(status.split("VmHWM:")[1].split()[0]) / 1024
+
+
+def trace(*arguments: Word) -> Child:
+    tracer = Child(TRACER, *arguments)
+    tracer.expect("Tracing", tracer.stderr)
+    return tracer
+
+
+def interleave(rounds: int, *cases: Callable[[], float]) -> list[list[float]]:
+    """Each case once a round, in a new order each time, so that drift hits all alike."""
+    results: list[list[float]] = [[] for _ in cases]
+    order, shuffler = list(range(len(cases))), random.Random(1)
+    for _ in range(rounds):
+        shuffler.shuffle(order)
+        for case in order:
+            results[case].append(cases[case]())
+    return results
+
+
+def summary(values: Sequence[float], unit: str, digits: int = 2) -> str:
+    """The median, its 95 % interval by order statistics, and the quartiles."""
+    ordered = sorted(values)
+    rank = max(round(len(ordered) / 2 - 0.98 * len(ordered) ** 0.5) - 1, 0)
+    low, median, high = statistics.quantiles(ordered, n=4)
+    return (f"{median:.{digits}f} {unit} (95 %: {ordered[rank]:.{digits}f} to "
+            f"{ordered[-rank - 1]:.{digits}f}; quartiles {low:.{digits}f}, {high:.{digits}f})")
+
+
+def row(what: str, figure: str, goal: str = "") -> None:
+    print(f"  {what:44}{figure}{f'  [goal: {goal}]' if goal else ''}", flush=True)
