@@ -9,7 +9,8 @@ $(BUILD)/accuracy $(BUILD)/accuracy-scale: $(LIBRARY)
 	@echo "  LINK    $@"
 	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) $(filter %.o,$^) $(LIBRARY) -lm -o $@
 
-$(BUILD)/sanitized/tests/unit/test_analysis_accuracy: $(SIMULATOR:%=$(BUILD)/sanitized/%.o)
+$(addprefix $(BUILD)/sanitized/tests/unit/,test_analysis_accuracy test_timeline): \
+	$(SIMULATOR:%=$(BUILD)/sanitized/%.o)
 
 .PHONY: accuracy accuracy-scale
 accuracy: $(BUILD)/accuracy

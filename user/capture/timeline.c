@@ -17,6 +17,8 @@
 
 /* A wider window means that the poller was held up; it would only add noise to the durations. */
 #define WIDE_NS (2 * NS_PER_MS)
+/* Each round removes about a quarter of the error in the durations of packets batched by four. */
+#define BATCH_ROUNDS 12
 
 struct window {
 	int64_t low_ns, high_ns;
@@ -356,8 +358,49 @@ static void place_batch(struct timeline *timeline, struct block *block, size_t f
 		at_ns = start_ns + (int64_t)((end_ns - start_ns) * MIN(mean_ns / left_ns, 1));
 		left_ns = MAX(left_ns - mean_ns, 1);
 		settle(timeline, block, i, start_ns, at_ns);
-		durations_add(&timeline->model->durations, block->packets[i].kind,
-			      at_ns - start_ns);
+	}
+}
+
+/* One past the last of the packets, from `first` on, that were seen to have ended by one poll. */
+static size_t group_end(const struct block *block, size_t first, size_t count)
+{
+	size_t end = first + 1;
+
+	while (end < count && block->bounds[end].end.high_ns == block->bounds[first].end.high_ns)
+		end++;
+	return end;
+}
+
+/* Divides each batch's time among its packets by their durations so far, as evidence. */
+static void divide_batches(struct timeline *timeline, const struct block *block, size_t count)
+{
+	struct durations *durations = &timeline->model->durations;
+	int64_t at_ns = timeline->previous_end_ns;
+
+	for (size_t first = 0, end; first < count; first = end) {
+		struct bounds *bounds = block->bounds;
+		double expected_ns = 0, span_ns;
+
+		end = group_end(block, first, count);
+		at_ns = MAX(at_ns,
+			    block->packets[first].submit_ns ?: middle(bounds[first].published));
+		span_ns = MAX(middle(bounds[end - 1].end) - at_ns, 0);
+		at_ns = middle(bounds[end - 1].end);
+		for (size_t i = first; i < end; i++)
+			expected_ns += bounds[i].mean_ns =
+				durations_mean_ns(durations, block->packets[i].kind);
+		for (size_t i = first; i < end; i++)
+			durations_propose(durations, block->packets[i].kind,
+					  span_ns * bounds[i].mean_ns / expected_ns);
+	}
+}
+
+/* Batches of different make-up tell the kinds apart, a little more with each round. */
+static void learn_from_batches(struct timeline *timeline, const struct block *block, size_t count)
+{
+	for (int round = 1; round <= BATCH_ROUNDS; round++) {
+		divide_batches(timeline, block, count);
+		durations_end_round(&timeline->model->durations, round == BATCH_ROUNDS);
 	}
 }
 
@@ -367,10 +410,7 @@ static void place_all(struct timeline *timeline, const struct marker_habits *hab
 	const struct bounds *bounds = block->bounds;
 
 	for (size_t first = 0, last; first < count; first = last + 1) {
-		for (last = first; last + 1 < count; last++) {
-			if (bounds[last + 1].end.high_ns != bounds[first].end.high_ns)
-				break;
-		}
+		last = group_end(block, first, count) - 1;
 		if (habits->stride > 1 && bounds[first].end.low_ns < bounds[last].end.low_ns)
 			place_batch(timeline, block, first, last);
 		else
@@ -432,6 +472,8 @@ size_t timeline_place(struct timeline *timeline, struct timeline_packet *packets
 	if (habits.stride == 1)
 		learn_from_windows(timeline, &block, MIN(count, block.finished));
 	apply_anchors(&block);
+	if (habits.stride > 1)
+		learn_from_batches(timeline, &block, MIN(count, block.finished));
 	for (size_t i = 0; i < block.count; i++)
 		block.bounds[i].mean_ns =
 			durations_mean_ns(&timeline->model->durations, packets[i].kind);
