@@ -34,10 +34,8 @@ static struct profile profile;
 
 static int set_up(void **state)
 {
-	struct sensor sensor = { .label = strdup("s"),
-				 .kind = strdup("gpu"),
-				 .joules_per_count = MJ };
-	bool ok = array_push(&catalog.sensors, sensor);
+	bool ok = array_push(&catalog.sensors, ((struct sensor){ .joules_per_count = MJ })) &&
+		  (catalog.sensors.items->kind = strdup("gpu"));
 
 	(void)state;
 	for (uint32_t i = 0; ok && i < 3; i++) {

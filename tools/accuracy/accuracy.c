@@ -23,6 +23,7 @@ static const struct scenario scenarios[] = {
 	{ "5-50 ms", LONG },
 	{ "0.3-3 ms", MEDIUM },
 	{ "30-400 us", SHORT },
+	{ "30-400 us, shuffled rounds", SHORT, .rounds = true },
 	{ "30-400 us loop", SHORT, .loop = true },
 	{ "3-100 us serving", SERVING },
 	{ "0.3-3 ms, cap scales", MEDIUM, .cap = CAP_SCALES },

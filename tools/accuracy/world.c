@@ -22,7 +22,8 @@ struct runner {
 	bool running;
 	int64_t ready_ns;
 	double left_ns, power_w;
-	unsigned int position; /* in the loop */
+	unsigned int position; /* in the loop or round */
+	uint32_t order[WORLD_KERNELS];
 };
 
 struct machine {
@@ -55,6 +56,24 @@ static void draw_kinds(struct machine *machine)
 	machine->length_sd = scenario->loop ? 0.02 : 0.1;
 }
 
+static uint32_t next_kernel(struct world *world, struct runner *runner)
+{
+	unsigned int position = runner->position, pick;
+	uint32_t kernel;
+
+	runner->position = (position + 1) % WORLD_KERNELS;
+	if (world->scenario->loop)
+		return position;
+	if (!world->scenario->rounds)
+		return random_below(&world->random, WORLD_KERNELS);
+	for (uint32_t i = 0; position == 0 && i < WORLD_KERNELS; i++)
+		runner->order[i] = i;
+	pick = position + random_below(&world->random, WORLD_KERNELS - position);
+	kernel = runner->order[pick];
+	runner->order[pick] = runner->order[position];
+	return kernel;
+}
+
 static bool submit_burst(struct machine *machine, struct runner *runner, int64_t submit_ns)
 {
 	struct world *world = machine->world;
@@ -64,9 +83,7 @@ static bool submit_burst(struct machine *machine, struct runner *runner, int64_t
 	while (left_ns > 0 || (scenario->loop && runner->position)) {
 		struct packet packet = { .submit_ns = submit_ns += SUBMIT_NS, .grid = 1 << 20 };
 
-		packet.kernel = scenario->loop ? runner->position
-					       : random_below(&world->random, WORLD_KERNELS);
-		runner->position = (runner->position + 1) % WORLD_KERNELS;
+		packet.kernel = next_kernel(world, runner);
 		if (scenario->sizes)
 			packet.grid >>= 3 * random_below(&world->random, 3);
 		left_ns -= machine->kinds[packet.kernel].length_ns;

@@ -38,6 +38,7 @@ struct scenario {
 	double seconds;  /* of work; 6 if 0 */
 	double step_ms;  /* of the counter; 1 if 0 */
 	bool loop;       /* a fixed order, not a random one */
+	bool rounds;     /* each name once in every round, in random order */
 	bool restless;   /* no gaps, and sampled only in mid-run */
 	bool sparse;     /* the GPU mostly waits for the host */
 	bool sizes;      /* every name is launched at three sizes with different powers */

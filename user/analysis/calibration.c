@@ -59,16 +59,17 @@ static bool try(struct search *search, double mean_s, double lag_s)
 /* Moves to a better neighbour until there is none. The diagonal keeps the pure delay as it is. */
 static bool descend(struct search *search, double step_s)
 {
-	static const int moves[][2] = { { 1, 0 }, { 0, 1 }, { 1, 1 } };
+	static const double moves[][2] = { { 1, 0 }, { 0, 1 }, { 1, 1 } };
 
 	for (size_t from = SIZE_MAX; from != search->best;) {
 		from = search->best;
 		for (size_t i = 0; i < 2 * ARRAY_SIZE(moves); i++) {
 			struct trial centre = search->trials[search->best];
+			const double *move = moves[i / 2];
 			double signed_s = i % 2 ? -step_s : step_s;
 
-			if (!try(search, centre.mean_s + signed_s * moves[i / 2][0],
-				 centre.lag_s + signed_s * moves[i / 2][1]))
+			if (!try(search, centre.mean_s + signed_s * move[0],
+				 centre.lag_s + signed_s * move[1]))
 				return false;
 		}
 	}

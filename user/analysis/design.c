@@ -87,31 +87,46 @@ static double part_demand_w(const struct builder *builder, const struct sweep *s
 	return demand_w;
 }
 
-static void add_segment(struct builder *builder, const struct sweep *sweep, double late_s)
+/* A lone kernel needs no ceiling: its power is simply what it is allowed. */
+static bool add_at_ceiling(struct builder *builder, const struct sweep *sweep, double late_s)
 {
 	const double *power_w = builder->settings->power_w;
 	double length_s = seconds(sweep->end_ns - sweep->start_ns), demand_w = 0;
-	struct pair rate = { 1, 1 };
+	struct pair rate = { 0 };
 
-	if (sweep->count == 0)
-		add_term(builder, gap_term(sweep), rate, length_s, late_s);
-	/* A lone kernel needs no ceiling: its power is simply what it is allowed. */
-	for (unsigned int i = 0; power_w && sweep->count > 1 && i < sweep->count; i++)
+	if (!power_w || sweep->count < 2)
+		return false;
+	for (unsigned int i = 0; i < sweep->count; i++)
 		demand_w += power_w[TERM_CLASSES + sweep->running[i]->class];
-	if (demand_w > 0 && demand_w >= NEAR_CEILING * power_w[TERM_CEILING]) {
-		rate = (struct pair){ 0, power_w[TERM_CEILING] / demand_w };
-		add_term(builder, TERM_CEILING, (struct pair){ 1, 0 }, length_s, late_s);
-	}
+	if (demand_w <= 0 || demand_w < NEAR_CEILING * power_w[TERM_CEILING])
+		return false;
+	rate.drawn_s = MAX(power_w[TERM_CEILING], 0) / demand_w;
+	add_term(builder, TERM_CEILING, (struct pair){ 1, 0 }, length_s, late_s);
 	for (unsigned int i = 0; i < sweep->count; i++) {
 		uint32_t term = TERM_CLASSES + sweep->running[i]->class;
+		struct term_time *time = &builder->design->times[term];
 
 		add_term(builder, term, rate, length_s, late_s);
-		if (rate.free_s > 0 || !builder->usable)
+		if (!builder->usable)
 			continue;
-		builder->design->times[term].ceiling_s += length_s * power_w[term] / demand_w;
-		builder->design->times[term].contested_s +=
+		time->ceiling_s += length_s * power_w[term] / demand_w;
+		time->contested_s +=
 			length_s * rate.drawn_s * (1 - part_demand_w(builder, sweep, i) / demand_w);
 	}
+	return true;
+}
+
+static void add_segment(struct builder *builder, const struct sweep *sweep, double late_s)
+{
+	double length_s = seconds(sweep->end_ns - sweep->start_ns);
+	struct pair whole = { 1, 1 };
+
+	if (add_at_ceiling(builder, sweep, late_s))
+		return;
+	if (sweep->count == 0)
+		add_term(builder, gap_term(sweep), whole, length_s, late_s);
+	for (unsigned int i = 0; i < sweep->count; i++)
+		add_term(builder, TERM_CLASSES + sweep->running[i]->class, whole, length_s, late_s);
 }
 
 /* Returns how much of what was lagging before the window still is after it. */

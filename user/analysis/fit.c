@@ -24,6 +24,8 @@
 /* The ceiling is approached from below, where there is time at it to measure it by. */
 #define FIRST_CEILING 0.95
 #define CEILING_ROUNDS 5
+/* Free to choose when it is hit, a ceiling always fits a little better. It must beat this. */
+#define CEILING_GAIN 0.9
 /* Less carry-over than this is not worth the noise that differencing adds. */
 #define LEAST_CARRY 0.3
 /* But from this much on, the differenced fit has a say. */
@@ -34,7 +36,7 @@
  */
 #define CARRY 0.9
 /* With polled times, what little a fit finds beyond this is mostly the polls' own pattern. */
-#define HOPELESS 0.6
+#define HOPELESS 0.4
 
 /* Where the classes with unknowns have less of the time than this, overlap's answer stands. */
 #define RESOLVABLE 0.2
@@ -102,7 +104,7 @@ static bool choose_ceiling(struct fit *fit, struct model *model)
 	model->settings.power_w = model->demand_w;
 	if (!iterate(fit, model, CEILING_ROUNDS))
 		return false;
-	if (regression_rules_out(regression, regression->misfit, additive_misfit))
+	if (regression_rules_out(regression, regression->misfit, CEILING_GAIN * additive_misfit))
 		return true;
 	model->ceiling_in_doubt =
 		!regression_rules_out(regression, additive_misfit, regression->misfit);

@@ -34,6 +34,8 @@
 #define RULED_OUT_FRACTION 0.03
 /* Residuals are summed over this many equations to see what does not average out. */
 #define BLOCK 8
+/* Drift over more equations than this is no noise: it goes to whoever runs, with the residuals. */
+#define DRIFT 64
 /* The part of such slow residuals that is taken to come with any one kernel. */
 #define SLOW_WITH_KERNEL 0.1
 /* The least, as a fraction of the prior's spread. It keeps M invertible. */
@@ -241,11 +243,12 @@ static void measure_noise(struct regression *regression)
 	double spread_w = regression->prior.spread_w;
 	double freedom = MAX(regression->busy_count - count_spent(regression), 0);
 	double blended = regression->settings.hop_s > 0 ? BLENDED_CORRELATION : 0;
-	double last_j = 0, last = 0, products = 0, total_s = 0, noise, slow;
+	double drift_w = 0, last_j = 0, last = 0, products = 0, total_s = 0, noise, slow;
 	struct scatter own = { 0 }, differenced = { 0 };
 
 	array_for_each(equation, &regression->design.equations) {
-		double own_j = regression_residual_j(regression, equation, regression->power_w);
+		double own_j = regression_residual_j(regression, equation, regression->power_w) -
+			       drift_w * equation->length_s;
 		double weight = weight_of(regression, equation), scale = sqrt(weight);
 
 		if (is_busy(regression, equation)) {
@@ -254,6 +257,7 @@ static void measure_noise(struct regression *regression)
 				    scale * (own_j - carry_into(regression, equation) * last_j));
 			products += scale * own_j * last;
 			total_s += 1 / weight;
+			drift_w += own_j * weight / DRIFT;
 		}
 		last_j = own_j;
 		last = scale * own_j;
