@@ -27,6 +27,7 @@ struct trace {
 	enum grouping by;
 	double baseline_w; /* 0 to find it */
 	uint64_t (*spoil)(int ms, uint64_t count);
+	struct analysis_hooks hooks;
 };
 
 static struct catalog catalog;
@@ -110,7 +111,8 @@ static struct sample sample_at(const struct trace *trace, int ms)
 
 static const struct profile_sensor *analyse(const struct trace *trace)
 {
-	struct analysis_options options = { METHOD_FIT, trace->by, trace->baseline_w ?: NAN };
+	struct analysis_options options = { METHOD_FIT, trace->by, trace->baseline_w ?: NAN,
+					    trace->hooks };
 	struct analysis *analysis = analysis_new(&catalog, &options);
 	const struct run *run = trace->runs;
 
@@ -139,6 +141,31 @@ static const struct profile_row *row_of(const char *key)
 			return row;
 	fail_msg("no row %s", key);
 	abort();
+}
+
+struct seen {
+	struct charge charges[3]; /* the last of each kernel */
+	uint64_t calls;           /* in scope */
+	double windows_j;
+	int64_t window_end_ns, windows;
+};
+
+static void see_charge(void *context, const struct charge *charge)
+{
+	struct seen *seen = context;
+
+	assert_true(charge->energy_j >= 0 && isfinite(charge->energy_j));
+	seen->charges[charge->launch.kernel] = *charge;
+	seen->calls += charge->launch.process != NEIGHBOUR;
+}
+
+static void see_window(void *context, const struct sensor_window *window)
+{
+	struct seen *seen = context;
+
+	assert_true(!seen->windows++ || window->start_ns == seen->window_end_ns);
+	seen->window_end_ns = window->end_ns;
+	seen->windows_j += isnan(window->energy_j) ? 0 : window->energy_j;
 }
 
 static bool warned(const char *code)
@@ -348,15 +375,48 @@ static void feed_nonsense(struct analysis *analysis, struct random *random, bool
 	}
 }
 
+static void test_charges_follow_a_baseline_that_is_found_late(void **state)
+{
+	struct seen seen = { 0 };
+	struct trace trace = { .runs = { { 0, 90000, 300, .kernel = 0 },
+					 { 95000, 95002, 300, .kernel = 1 },
+					 { 96000, 96100, 300, .kernel = 2, .gpu = 2 } },
+			       .until_ms = 99000 };
+	struct profile earlier;
+
+	(void)state;
+	analyse(&trace);
+	earlier = profile;
+	profile = (struct profile){ 0 };
+	trace.hooks = (struct analysis_hooks){ see_charge, see_window, &seen, &earlier };
+	analyse(&trace);
+	profile_free(&earlier);
+	assert_near(seen.charges[0].energy_j, 90 * (300 + IDLE_W / 2.0), 100);
+	assert_near(seen.charges[0].energy_j, row_of("a")->energy_j, 1e-6);
+	assert_near(seen.charges[1].energy_j, row_of("b")->energy_j, 1e-9);
+	assert_int_equal(seen.charges[0].basis, CHARGE_MEASURED);
+	assert_int_equal(seen.charges[1].basis, CHARGE_KERNEL_MEAN);
+	assert_int_equal(seen.charges[2].basis, CHARGE_UNMEASURED);
+	assert_int_equal(seen.windows, 99000);
+}
+
 static void test_books_balance_on_any_input(void **state)
 {
 	(void)state;
 	for (uint64_t seed = 0; seed < 240; seed++) {
-		struct analysis_options options = { seed % 2, seed % 3, seed % 5 ? NAN : 80 };
+		struct seen seen = { 0 };
+		struct analysis_options options = { seed % 2,
+						    seed % 3,
+						    seed % 5 ? NAN : 80,
+						    { see_charge, see_window, &seen, NULL } };
 		struct analysis *analysis = analysis_new(&catalog, &options);
 
 		feed_nonsense(analysis, &(struct random){ seed }, seed >= 120);
 		finish(analysis);
+		array_for_each(row, &profile.rows)
+			seen.calls -= row->calls;
+		assert_int_equal(seen.calls, 0);
+		assert_near(seen.windows_j, profile.sensors.items->energy_j, 1e-6);
 	}
 }
 
@@ -374,6 +434,7 @@ int main(void)
 		TEST(test_bad_samples_leave_the_total_alone),
 		TEST(test_firmware_times_are_mapped_through_the_quickest_reads),
 		TEST(test_launches_that_pile_up_without_samples_go_unmeasured),
+		TEST(test_charges_follow_a_baseline_that_is_found_late),
 		TEST(test_books_balance_on_any_input),
 	};
 

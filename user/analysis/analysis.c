@@ -98,6 +98,7 @@ static uint32_t size_of(const struct launch *launch, int64_t length_ns)
 int analysis_add_launch(struct analysis *analysis, const struct launch *launch)
 {
 	const struct catalog *catalog = analysis->catalog;
+	const struct analysis_hooks *hooks = &analysis->options.hooks;
 	uint32_t sensor = catalog->gpus.items[launch->gpu].sensor, row;
 	struct span span = {
 		.start_ns = sane_ns(launch->start_ns),
@@ -112,9 +113,14 @@ int analysis_add_launch(struct analysis *analysis, const struct launch *launch)
 	if (!count_launch(&analysis->rows, row, launch, time_s) ||
 	    (row != ROW_OTHERS && !count_launch(&analysis->gpus, launch->gpu, launch, time_s)))
 		return -1;
-	if (sensor == NO_SENSOR)
+	if (sensor == NO_SENSOR) {
+		if (hooks->charge)
+			hooks->charge(hooks->context,
+				      &(struct charge){ *launch, .basis = CHARGE_UNMEASURED });
 		return 0;
-	return open_ledgers(analysis) && ledger_add_span(analysis->ledgers.items[sensor], &span)
+	}
+	return open_ledgers(analysis) &&
+			       ledger_add_span(analysis->ledgers.items[sensor], &span, launch)
 		       ? 0
 		       : -1;
 }

@@ -6,7 +6,7 @@
 #define ANALYSIS_ANALYSIS_H
 
 #include "base/catalog.h"
-#include "base/launch.h"
+#include "base/charge.h"
 #include "base/profile.h"
 #include "base/sample.h"
 
@@ -15,10 +15,28 @@ enum method {
 	METHOD_OVERLAP,
 };
 
+/*
+ * Called as the analysis goes, up to a stretch (some seconds) behind what it is fed. Either may be
+ * NULL. A sensor's windows come in order. Every launch, a neighbour's too, is charged once, after
+ * its end, so charges are only roughly in order.
+ */
+struct analysis_hooks {
+	void (*charge)(void *context, const struct charge *charge);
+	void (*window)(void *context, const struct sensor_window *window);
+	void *context;
+	/*
+	 * A baseline is final only at the end. Given the profile of an earlier pass over the same
+	 * input, charges add up to its rows. With NULL they use the baseline as known so far, which
+	 * makes a difference only where GPUs share a sensor.
+	 */
+	const struct profile *earlier;
+};
+
 struct analysis_options {
 	enum method method;
 	enum grouping by;
 	double baseline_w; /* per sensor; NAN to find it from the data */
+	struct analysis_hooks hooks;
 };
 
 struct analysis;

@@ -70,13 +70,14 @@ static void add_predictions(struct division *division)
 	for (uint32_t term = TERM_CLASSES; term < regression->design.term_count; term++) {
 		const struct term_time *time = &regression->design.times[term];
 		struct share *share = &division->shares[part_of(division, term)];
-		double busy_s = division->stretch->classes.items[term - TERM_CLASSES].busy_s;
+		struct class *class = &division->stretch->classes.items[term - TERM_CLASSES];
+		double busy_s = class->busy_s;
 		double energy_j =
 			power_w[term] * time->free_s + power_w[TERM_CEILING] * time->ceiling_s;
 		uint32_t unknown = regression->prior.unknown_of[term];
 
-		share->dynamic_j +=
-			busy_s * (time->running_s > 0 ? energy_j / time->running_s : power_w[term]);
+		class->power_w = time->running_s > 0 ? energy_j / time->running_s : power_w[term];
+		share->dynamic_j += busy_s * class->power_w;
 		share->clipped_j += regression->prior.spread_w * fabs(busy_s - time->running_s);
 		if (!share->sensitivity_s)
 			continue;

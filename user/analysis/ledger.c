@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "analysis/charges.h"
 #include "analysis/overlap.h"
 
 /*
@@ -87,6 +88,16 @@ static bool post(struct ledger *ledger, const struct part *part, double baseline
 	return true;
 }
 
+static bool post_charges(struct ledger *ledger, const struct stretch *stretch)
+{
+	const struct profile *earlier = ledger->options->hooks.earlier;
+
+	return !ledger->charges.count ||
+	       charges_add(ledger->charges.items, stretch,
+			   earlier ? earlier->sensors.items[ledger->sensor].baseline_w
+				   : stretch->baseline_w);
+}
+
 static bool attribute(struct ledger *ledger, const struct window *windows, size_t count)
 {
 	struct stretch stretch = {
@@ -115,21 +126,49 @@ static bool attribute(struct ledger *ledger, const struct window *windows, size_
 		ok = fit_attribute(&stretch, ledger->calibrations);
 	for (size_t i = 0; ok && i < stretch.parts.count; i++)
 		ok = post(ledger, &stretch.parts.items[i], stretch.baseline_w);
+	ok = ok && post_charges(ledger, &stretch);
 	stretch_free(&stretch);
 	return ok;
 }
 
 static void forget_spans(struct ledger *ledger, int64_t before_ns)
 {
+	const struct analysis_hooks *hooks = &ledger->options->hooks;
+	struct charge *charges = ledger->charges.items;
 	size_t kept = 0;
 
-	array_for_each(span, &ledger->spans) {
-		if (span->end_ns >= before_ns)
+	for (size_t i = 0; i < ledger->spans.count; i++) {
+		const struct span *span = &ledger->spans.items[i];
+
+		if (span->end_ns >= before_ns) {
+			if (charges)
+				charges[kept] = charges[i];
 			ledger->spans.items[kept++] = *span;
-		else
-			ledger->last_end_ns = MAX(ledger->last_end_ns, span->end_ns);
+			continue;
+		}
+		ledger->last_end_ns = MAX(ledger->last_end_ns, span->end_ns);
+		if (charges) {
+			charge_close(&charges[i], span);
+			hooks->charge(hooks->context, &charges[i]);
+		}
 	}
 	ledger->spans.count = kept;
+	ledger->charges.count = charges ? kept : 0;
+}
+
+static void show_window(const struct ledger *ledger, const struct window *window)
+{
+	const struct analysis_hooks *hooks = &ledger->options->hooks;
+	struct sensor_window shown = {
+		.start_ns = window->start_ns,
+		.end_ns = window->end_ns,
+		.energy_j = window->usable ? window->energy_j : NAN,
+		.sensor = ledger->sensor,
+		.exact = window->exact,
+	};
+
+	if (hooks->window)
+		hooks->window(hooks->context, &shown);
 }
 
 /* Settles the windows that end at the first `count` readings after the oldest. */
@@ -144,6 +183,7 @@ static bool settle(struct ledger *ledger, size_t count)
 	ok = windows && windows_place(ledger->readings.items, ledger->readings.count,
 				      ledger->settled_ns, windows);
 	for (size_t i = 0; ok && i < count; i++) {
+		show_window(ledger, &windows[i]);
 		windows[i].usable &= windows[i].start_ns >= ledger->blind_until_ns;
 		ledger->energy_j += windows[i].energy_j;
 		ledger->usable_s += windows[i].usable ? window_s(&windows[i]) : 0;
@@ -188,12 +228,15 @@ static bool make_room(struct ledger *ledger)
 	return true;
 }
 
-bool ledger_add_span(struct ledger *ledger, const struct span *span)
+bool ledger_add_span(struct ledger *ledger, const struct span *span, const struct launch *launch)
 {
 	size_t limit = CLAMP(ALL_SPANS / ledger->catalog->sensors.count, MIN_SPANS, MAX_SPANS);
 	size_t count;
 
 	if (ledger->spans.count >= limit && !make_room(ledger))
+		return false;
+	if (ledger->options->hooks.charge &&
+	    !array_push(&ledger->charges, ((struct charge){ *launch, .basis = CHARGE_UNMEASURED })))
 		return false;
 	if (!array_push(&ledger->spans, *span))
 		return false;
@@ -223,12 +266,16 @@ bool ledger_finish(struct ledger *ledger)
 
 	if (counter_finish(&ledger->counter, &reading) && !array_push(&ledger->readings, reading))
 		return false;
-	return settle(ledger, windows_before(ledger, INT64_MAX));
+	if (!settle(ledger, windows_before(ledger, INT64_MAX)))
+		return false;
+	forget_spans(ledger, INT64_MAX);
+	return true;
 }
 
 void ledger_free(struct ledger *ledger)
 {
 	array_free(&ledger->readings);
 	array_free(&ledger->spans);
+	array_free(&ledger->charges);
 	array_free(&ledger->entries);
 }

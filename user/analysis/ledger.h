@@ -20,9 +20,10 @@ struct ledger {
 	struct counter counter;
 	ARRAY(struct reading) readings;
 	ARRAY(struct span) spans;
-	int64_t settled_ns;     /* where the first of `readings` was placed */
-	int64_t last_end_ns;    /* of the launches that have left `spans` */
-	int64_t blind_until_ns; /* launches before this were dropped for want of samples */
+	ARRAY(struct charge) charges; /* beside them, if a hook wants them */
+	int64_t settled_ns;           /* where the first of `readings` was placed */
+	int64_t last_end_ns;          /* of the launches that have left `spans` */
+	int64_t blind_until_ns;       /* launches before this were dropped for want of samples */
 
 	struct levels levels;
 	struct calibration calibrations[SCALE_COUNT];
@@ -33,7 +34,7 @@ struct ledger {
 void ledger_init(struct ledger *ledger, const struct catalog *catalog,
 		 const struct analysis_options *options, uint32_t sensor);
 /* These are false when memory runs out. */
-bool ledger_add_span(struct ledger *ledger, const struct span *span);
+bool ledger_add_span(struct ledger *ledger, const struct span *span, const struct launch *launch);
 bool ledger_add_sample(struct ledger *ledger, const struct sample *sample);
 bool ledger_finish(struct ledger *ledger);
 

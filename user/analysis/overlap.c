@@ -138,7 +138,7 @@ static void attribute(struct overlap *overlap)
 		struct class *class = &stretch->classes.items[i];
 
 		if (state->weight > 0) {
-			class->overlap_w = state->weighted_j / state->weight;
+			class->power_w = class->overlap_w = state->weighted_j / state->weight;
 			class->crowding = state->weight / class->busy_s;
 		}
 	}

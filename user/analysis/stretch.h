@@ -55,6 +55,7 @@ struct class
 	double calls, guessed_calls, length_s, length_squares, error_squares;
 	double busy_s;
 	double overlap_w; /* the dynamic power per running kernel in the windows that it ran in */
+	double power_w;   /* the same, or what a fit has made of it */
 	double crowding;  /* the mean number of kernels running in those */
 };
 
