@@ -8,6 +8,8 @@
 #include "base/array.h"
 
 #define NO_SENSOR UINT32_MAX
+/* Stands for the runtime's own kernels, which have no symbol. */
+#define INTERNAL_KERNEL_NAME "[ROCr internal]"
 
 struct host {
 	char *name, *boot_id;

@@ -6,7 +6,6 @@
 #include "base/hash.h"
 
 #define MAX_CACHED 65536
-#define INTERNAL_NAME "[ROCr internal]"
 
 struct interned_kernel {
 	uint32_t id;
@@ -117,7 +116,9 @@ struct kernel_name names_kernel(struct names *names, const struct name_source *s
 	/* A neighbour's kernels only have to be told apart; what they are is its own business. */
 	snprintf(label, sizeof(label), "[%s kernel 0x%" PRIx64 " of PID %d]",
 		 source->in_scope ? "unknown" : "neighbour's", kernel_object, source->pid);
-	cached->name.id = intern(names, answer.symbol ?: cached->internal ? INTERNAL_NAME : label);
+	cached->name.id = intern(names, answer.symbol
+						?: cached->internal ? INTERNAL_KERNEL_NAME
+								    : label);
 	cached->name.unknown = source->in_scope && !answer.symbol && !cached->internal;
 	cached->named = true;
 	cached->version = version;

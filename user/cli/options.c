@@ -34,3 +34,9 @@ double option_number(struct argp_state *state, const char *option, const char *v
 			   high, value);
 	return number;
 }
+
+void option_not_built(struct argp_state *state, const char *format, const char *packages)
+{
+	argp_failure(state, EXIT_FAILURE, 0,
+		     "this build cannot write %s; install %s and build again", format, packages);
+}

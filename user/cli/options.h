@@ -9,5 +9,7 @@ int option_choice(struct argp_state *state, const char *option, const char *valu
 		  const char *const *names);
 double option_number(struct argp_state *state, const char *option, const char *value, double low,
 		     double high);
+/* For a right value that needs a library. Exits with status 1. */
+void option_not_built(struct argp_state *state, const char *format, const char *packages);
 
 #endif

@@ -25,6 +25,10 @@ enum {
 static const struct argp_option option_list[] = {
 	{ "by", OPTION_BY, "WHAT", 0, "One row for each kernel (default), process or gpu", 0 },
 	{ "format", OPTION_FORMAT, "FORMAT", 0, "table (default), csv or json", 0 },
+	{ 0 },
+};
+
+static const struct argp_option attribution_list[] = {
 	{ "method", OPTION_METHOD, "METHOD", 0,
 	  "fit (default) tells short kernels apart; overlap shares each sample by time", 0 },
 	{ "baseline", OPTION_BASELINE, "WATTS", 0,
@@ -47,11 +51,32 @@ static const struct format *choose_format(struct argp_state *state, const char *
 		names[i] = formats[i].name;
 	format = &formats[option_choice(state, "--format", value, names)];
 	if (!format->print)
-		argp_failure(state, EXIT_FAILURE, 0,
-			     "this build cannot write %s; install %s and build again", format->name,
-			     format->package);
+		option_not_built(state, format->name, format->package);
 	return format;
 }
+
+static error_t parse_attribution(int key, char *value, struct argp_state *state)
+{
+	struct analysis_options *options = state->input;
+
+	switch (key) {
+	case ARGP_KEY_INIT:
+		*options = (struct analysis_options){ .method = METHOD_FIT,
+						      .by = BY_KERNEL,
+						      .baseline_w = NAN };
+		return 0;
+	case OPTION_METHOD:
+		options->method = option_choice(state, "--method", value, method_names);
+		return 0;
+	case OPTION_BASELINE:
+		options->baseline_w = option_number(state, "--baseline", value, 0, MAX_BASELINE_W);
+		return 0;
+	default:
+		return ARGP_ERR_UNKNOWN;
+	}
+}
+
+const struct argp attribution_argp = { .options = attribution_list, .parser = parse_attribution };
 
 static error_t parse_option(int key, char *value, struct argp_state *state)
 {
@@ -59,9 +84,7 @@ static error_t parse_option(int key, char *value, struct argp_state *state)
 
 	switch (key) {
 	case ARGP_KEY_INIT:
-		options->analysis = (struct analysis_options){ .method = METHOD_FIT,
-							       .by = BY_KERNEL,
-							       .baseline_w = NAN };
+		state->child_inputs[0] = &options->analysis;
 		options->format = &formats[0];
 		return 0;
 	case OPTION_BY:
@@ -70,19 +93,16 @@ static error_t parse_option(int key, char *value, struct argp_state *state)
 	case OPTION_FORMAT:
 		options->format = choose_format(state, value);
 		return 0;
-	case OPTION_METHOD:
-		options->analysis.method = option_choice(state, "--method", value, method_names);
-		return 0;
-	case OPTION_BASELINE:
-		options->analysis.baseline_w =
-			option_number(state, "--baseline", value, 0, MAX_BASELINE_W);
-		return 0;
 	default:
 		return ARGP_ERR_UNKNOWN;
 	}
 }
 
-const struct argp reporting_argp = { .options = option_list, .parser = parse_option };
+const struct argp reporting_argp = {
+	.options = option_list,
+	.parser = parse_option,
+	.children = (const struct argp_child[]){ { .argp = &attribution_argp }, { 0 } },
+};
 
 struct progress {
 	bool wanted, shown;
@@ -98,13 +118,16 @@ static void progress_update(struct progress *progress, double share)
 	progress->due_ns = clock_now_ns() + PROGRESS_PERIOD_NS;
 }
 
-static int feed(struct reader *reader, struct analysis *analysis, struct progress *progress,
+static int feed(struct reader *reader, struct analysis *analysis,
+		const struct reporting_options *options, struct progress *progress,
 		struct error *error)
 {
 	const struct event *event;
 	int status;
 
 	for (uint64_t count = 1; (status = reader_next(reader, &event, error)) > 0; count++) {
+		if (options->observe && options->observe(options->analysis.hooks.context, event))
+			return -1;
 		if (event->kind == EVENT_LAUNCH ? analysis_add_launch(analysis, &event->launch)
 						: analysis_add_sample(analysis, &event->sample))
 			return error_no_memory(error);
@@ -122,7 +145,8 @@ int reporting_analyse(struct reader *reader, const struct reporting_options *opt
 		.wanted = isatty(STDERR_FILENO),
 		.due_ns = clock_now_ns() + PROGRESS_PERIOD_NS,
 	};
-	int failed = analysis ? feed(reader, analysis, &progress, error) : error_no_memory(error);
+	int failed = analysis ? feed(reader, analysis, options, &progress, error)
+			      : error_no_memory(error);
 
 	if (!failed && analysis_finish(analysis, profile))
 		failed = error_no_memory(error);
@@ -132,7 +156,7 @@ int reporting_analyse(struct reader *reader, const struct reporting_options *opt
 	return failed ? -1 : reader_annotate(reader, profile, error);
 }
 
-static void log_caveats(const struct profile *profile)
+void reporting_log_caveats(const struct profile *profile)
 {
 	if (profile->tallies[TALLY_LOST_LAUNCHES] || profile->tallies[TALLY_LOST_SAMPLES])
 		log_error("warning: lost launches: %" PRId64 ", lost samples: %" PRId64,
@@ -151,6 +175,6 @@ int reporting_print(const struct profile *profile, const struct reporting_option
 	if (fflush(stream) || ferror(stream))
 		return error_set(error, "cannot write the report: %m");
 	if (options->format->rows_only)
-		log_caveats(profile);
+		reporting_log_caveats(profile);
 	return 0;
 }

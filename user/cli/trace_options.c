@@ -162,10 +162,11 @@ static error_t parse_option(int key, char *value, struct argp_state *state)
 	case ARGP_KEY_ARG:
 		/* A mistyped subcommand must not be run as a program. */
 		if (!state->quoted)
-			argp_error(state,
-				   "'%s' is not a subcommand (report, import); to trace a command, "
-				   "put -- before it",
-				   value);
+			argp_error(
+				state,
+				"'%s' is not a subcommand (report, compare, import); to trace a command, "
+				"put -- before it",
+				value);
 		options->command = state->argv + state->next - 1;
 		state->next = state->argc;
 		return 0;
@@ -184,6 +185,7 @@ static const struct argp trace_argp = {
 	.doc = "Tell which GPU kernels spend the joules.\v"
 	       "Subcommands, each with its own --help:\n"
 	       "  report FILE...   print a recording as a table, CSV or JSON\n"
+	       "  compare A B...   compare runs: time, energy, and whether they really differ\n"
 	       "  import ...       make a recording from other tools' files\n\n"
 	       "Examples:\n"
 	       "  sudo gpuenergy-trace -p 1234            until Ctrl-C or its exit\n"

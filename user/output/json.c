@@ -1,43 +1,7 @@
-/* Jansson's setters take a NULL object or value as a failure, so errors are gathered with `|`. */
-#include <jansson.h>
-#include <math.h>
-
 #include "output/format.h"
-#include "output/text.h"
+#include "output/json_tree.h"
 
 #define JSON_SCHEMA 1
-
-static int set_text(json_t *object, const char *key, const char *text)
-{
-	char *utf8 = text_as_utf8(text);
-	int failed = json_object_set_new(object, key, json_string(utf8));
-
-	free(utf8);
-	return failed;
-}
-
-static int set_real(json_t *object, const char *key, double value)
-{
-	return json_object_set_new(object, key, isfinite(value) ? json_real(value) : json_null());
-}
-
-static int set_integer(json_t *object, const char *key, json_int_t value)
-{
-	return json_object_set_new(object, key, json_integer(value));
-}
-
-/* These return the new container, which its parent owns, or NULL. */
-static json_t *set_child(json_t *object, const char *key, json_t *child)
-{
-	return json_object_set_new(object, key, child) ? NULL : child;
-}
-
-static json_t *append_object(json_t *array)
-{
-	json_t *object = json_object();
-
-	return json_array_append_new(array, object) ? NULL : object;
-}
 
 static int fill_sensor(json_t *object, const struct profile_sensor *sensor)
 {
@@ -98,7 +62,7 @@ static int fill_tallies(json_t *root, const int64_t tallies[TALLY_COUNT])
 static int fill_root(json_t *root, const struct profile *profile)
 {
 	int failed = set_integer(root, "schema", JSON_SCHEMA);
-	json_t *sensors, *rows, *warnings;
+	json_t *sensors, *rows;
 
 	failed |= set_real(root, "duration_s", profile->duration_s);
 	failed |= set_text(root, "by", grouping_names[profile->by]);
@@ -110,27 +74,13 @@ static int fill_root(json_t *root, const struct profile *profile)
 	for (size_t i = 0; i < profile->rows.count; i++)
 		failed |= fill_row(append_object(rows), &profile->rows.items[i]);
 	failed |= fill_tallies(root, profile->tallies);
-	warnings = set_child(root, "warnings", json_array());
-	for (size_t i = 0; i < profile->warnings.count; i++) {
-		const struct warning *warning = &profile->warnings.items[i];
-		json_t *object = append_object(warnings);
-
-		failed |= set_text(object, "code", warning->code);
-		failed |= set_text(object, "message", warning->message);
-	}
-	return failed || !sensors || !rows || !warnings;
+	failed |= set_warnings(root, profile->warnings.items, profile->warnings.count);
+	return failed || !sensors || !rows;
 }
 
 int json_print(const struct profile *profile, FILE *stream)
 {
-	/* ASCII only, since JSON is also read on terminals. */
-	size_t flags =
-		JSON_INDENT(2) | JSON_PRESERVE_ORDER | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15);
 	json_t *root = json_object();
-	int failed =
-		fill_root(root, profile) || (json_dumpf(root, stream, flags) && !ferror(stream));
 
-	fputc('\n', stream);
-	json_decref(root);
-	return failed ? -1 : 0;
+	return print_tree(root, fill_root(root, profile), stream);
 }

@@ -10,7 +10,7 @@ ifeq ($(JSON),1)
 override CPPFLAGS += -DHAVE_JSON
 override LDLIBS += -ljansson
 else
-SOURCES := $(filter-out user/output/json.c,$(SOURCES))
+SOURCES := $(filter-out user/output/json% user/output/%_json.c,$(SOURCES))
 endif
 
 ifeq ($(CSV),1)

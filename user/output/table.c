@@ -3,8 +3,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "output/figures.h"
 #include "output/format.h"
-#include "output/page.h"
 
 /* On a terminal, more rows than this would push the largest ones off the screen. */
 #define TERMINAL_ROWS 30
@@ -20,26 +20,6 @@ static const char *plural(uint64_t count)
 	return count == 1 ? "" : "s";
 }
 
-/* Four significant digits or more. */
-static struct cell joules(double value)
-{
-	double size = fabs(value);
-
-	if (size < 1e-7) /* what rounding leaves of a difference */
-		return cell_format("0");
-	if (size < 0.001 || size >= 1e12)
-		return cell_format("%.1e", value);
-	return cell_format("%.*f", size < 10 ? 3 : size < 100 ? 2 : size < 1000 ? 1 : 0, value);
-}
-
-static struct cell duration(double seconds)
-{
-	const char *unit = seconds >= 0.9995 ? "s" : seconds >= 0.9995e-3 ? "ms" : "us";
-	double value = seconds * (*unit == 's' ? 1 : *unit == 'm' ? 1e3 : 1e6);
-
-	return cell_format("%.*f %s", value < 9.995 ? 2 : value < 99.95 ? 1 : 0, value, unit);
-}
-
 /* Rounded outward, so that the table never claims more than the analysis did. */
 static struct cell interval(const struct profile_row *row)
 {
@@ -48,14 +28,15 @@ static struct cell interval(const struct profile_row *row)
 	double wider = MAX(below, above);
 
 	if (!(row->energy_j > 0))
-		return row->energy_high_j > 0 ? cell_format("<%s", joules(row->energy_high_j).text)
-					      : cell_format("-");
+		return row->energy_high_j > 0
+			       ? cell_format("<%s", figure_joules(row->energy_high_j).text)
+			       : cell_format("-");
 	if (wider <= 9.9)
 		return cell_format("+-%.1f%%", MAX(0.1, ceil(10 * wider) / 10));
 	if (wider < 100 && fabs(above - below) < 0.25 * wider)
 		return cell_format("+-%.0f%%", ceil(wider));
 	if (above > 999)
-		return cell_format("<%s", joules(row->energy_high_j).text);
+		return cell_format("<%s", figure_joules(row->energy_high_j).text);
 	return cell_format("-%.0f/+%.0f%%", fabs(ceil(below)), fabs(ceil(above)));
 }
 
@@ -65,13 +46,13 @@ static char *fill_row(const void *data, size_t index, struct cell *cells)
 	const struct profile_row *row = &totals->profile->rows.items[index];
 	char *name;
 
-	*cells++ = joules(row->energy_j);
+	*cells++ = figure_joules(row->energy_j);
 	*cells++ = interval(row);
 	*cells++ = totals->rows_j > 0 ? cell_format("%.1f%%", 100 * row->energy_j / totals->rows_j)
 				      : cell_format("-");
-	*cells++ = joules(row->dynamic_j);
+	*cells++ = figure_joules(row->dynamic_j);
 	*cells++ = cell_format("%" PRIu64, row->calls);
-	*cells++ = duration(row->time_s);
+	*cells++ = figure_duration(row->time_s);
 	*cells++ = row->time_s > 0 ? cell_format("%.0f", row->power_w) : cell_format("-");
 	*cells++ = cell_format("%s", row_timing_names[row->timing]);
 	*cells++ = cell_format("%s", basis_names[row->basis]);
@@ -115,7 +96,7 @@ static void print_rows(struct page *page, const struct totals *totals)
 	if (grid.row_count < count)
 		page_paragraph(page,
 			       "... and %zu more with %s J in all; a pipe or a file gets every row",
-			       count - grid.row_count, joules(rest_j).text);
+			       count - grid.row_count, figure_joules(rest_j).text);
 }
 
 static char *sensor_name(const struct totals *totals, const struct profile_sensor *sensor)
@@ -133,11 +114,11 @@ static char *fill_books(const void *data, size_t index, struct cell *cells)
 	const struct totals *totals = data;
 	const struct profile_sensor *sensor = &totals->profile->sensors.items[index];
 
-	*cells++ = joules(sensor->energy_j);
-	*cells++ = joules(sensor->kernels_j);
-	*cells++ = joules(sensor->others_j);
-	*cells++ = joules(sensor->idle_j);
-	*cells++ = joules(sensor->unattributed_j);
+	*cells++ = figure_joules(sensor->energy_j);
+	*cells++ = figure_joules(sensor->kernels_j);
+	*cells++ = figure_joules(sensor->others_j);
+	*cells++ = figure_joules(sensor->idle_j);
+	*cells++ = figure_joules(sensor->unattributed_j);
 	return sensor_name(totals, sensor);
 }
 
@@ -200,7 +181,7 @@ static void print_capture(struct page *page, const int64_t tallies[TALLY_COUNT])
 			page,
 			"Polled times differ from hardware times by %.1f%%, over %s of kernels.",
 			100.0 * tallies[TALLY_DISAGREEMENT_NS] / tallies[TALLY_COMPARED_NS],
-			duration(tallies[TALLY_COMPARED_NS] / 1e9).text);
+			figure_duration(tallies[TALLY_COMPARED_NS] / 1e9).text);
 	if (tallies[TALLY_PROCESS_NS])
 		page_paragraph(page, "Estimated slowdown of the launching threads: %.2f%%.",
 			       100 * cost_ns / tallies[TALLY_PROCESS_NS]);
@@ -229,15 +210,16 @@ static void print_headline(struct page *page, const struct totals *totals)
 	uint64_t calls = 0;
 
 	if (!profile->rows.count) {
-		page_paragraph(page, "No kernels ran in %s.", duration(profile->duration_s).text);
+		page_paragraph(page, "No kernels ran in %s.",
+			       figure_duration(profile->duration_s).text);
 		return;
 	}
 	for (size_t i = 0; i < profile->rows.count; i++)
 		calls += profile->rows.items[i].calls;
 	timing = row_timing_names[totals->one_timing ? profile->rows.items->timing : ROW_MIXED];
 	page_paragraph(page, "%s J in %" PRIu64 " kernel call%s over %s (%s timing, method %s)",
-		       joules(totals->rows_j).text, calls, plural(calls),
-		       duration(profile->duration_s).text, timing, profile->method);
+		       figure_joules(totals->rows_j).text, calls, plural(calls),
+		       figure_duration(profile->duration_s).text, timing, profile->method);
 }
 
 int table_print(const struct profile *profile, FILE *stream)

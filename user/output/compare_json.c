@@ -1,0 +1,95 @@
+#include "output/compare.h"
+#include "output/format.h"
+#include "output/json_tree.h"
+
+#define COMPARE_SCHEMA 1
+
+static const char *const metric_keys[] = {
+	[METRIC_TIME] = "time_s",
+	[METRIC_ENERGY] = "energy_j",
+	[METRIC_EDP] = "edp_js",
+	[METRIC_POWER] = "power_w",
+};
+
+static int fill_difference(json_t *object, const struct difference *difference, double first_mean)
+{
+	int failed = set_real(object, "difference", difference->value);
+
+	failed |= set_real(object, "difference_low", difference->low);
+	failed |= set_real(object, "difference_high", difference->high);
+	failed |= set_real(object, "change", difference->value / first_mean);
+	failed |= set_real(object, "p", difference->p);
+	failed |= set_real(object, "adjusted_p", difference->adjusted_p);
+	return failed | set_text(object, "verdict", verdict_names[difference->verdict]);
+}
+
+static int fill_outcome(json_t *object, const struct outcome *first, const struct outcome *outcome)
+{
+	int failed = set_real(object, "calls", outcome->calls);
+
+	for (int metric = 0; metric < METRIC_COUNT; metric++) {
+		json_t *child = set_child(object, metric_keys[metric], json_object());
+
+		failed |= set_real(child, "mean", outcome->spreads[metric].mean);
+		failed |= set_real(child, "deviation", outcome->spreads[metric].deviation);
+		if (outcome != first)
+			failed |= fill_difference(child, &outcome->differences[metric],
+						  first->spreads[metric].mean);
+	}
+	if (outcome == first)
+		return failed;
+	failed |= set_real(object, "from_time_j", outcome->from_time_j);
+	return failed | set_real(object, "from_power_j", outcome->from_power_j);
+}
+
+static int fill_case(json_t *object, const struct compared_case *first,
+		     const struct compared_case *compared)
+{
+	int failed = set_text(object, "name", compared->name);
+
+	failed |= set_integer(object, "runs", (json_int_t)compared->runs);
+	failed |= set_real(object, "sensors", compared->sensors);
+	failed |= set_real(object, "cap_w", compared->cap_w);
+	failed |= set_real(object, "kernels_j", compared->kernels_j);
+	failed |= set_real(object, "others_j", compared->others_j);
+	failed |= set_real(object, "recorded_s", compared->recorded_s);
+	failed |= set_real(object, "recorded_j", compared->recorded_j);
+	return failed | fill_outcome(set_child(object, "total", json_object()), &first->total,
+				     &compared->total);
+}
+
+static int fill_kernel(json_t *object, const struct compared_row *row, size_t case_count)
+{
+	int failed = set_text(object, "name", row->name);
+	json_t *cases = set_child(object, "cases", json_array());
+
+	for (const struct outcome *outcome = row->outcomes; outcome < row->outcomes + case_count;
+	     outcome++) {
+		json_t *child = append_object(cases);
+
+		failed |=
+			set_integer(child, "runs_with_calls", (json_int_t)outcome->runs_with_calls);
+		failed |= outcome->calls ? set_text(child, "basis", basis_names[outcome->basis])
+					 : json_object_set_new(child, "basis", json_null());
+		failed |= set_real(child, "energy_low_j", outcome->energy_low_j);
+		failed |= set_real(child, "energy_high_j", outcome->energy_high_j);
+		failed |= fill_outcome(child, row->outcomes, outcome);
+	}
+	return failed;
+}
+
+int compare_print_json(const struct comparison *comparison, FILE *stream)
+{
+	json_t *root = json_object(), *cases, *rows;
+	int failed = set_integer(root, "schema", COMPARE_SCHEMA);
+
+	failed |= set_text(root, "span", extent_names[comparison->extent]);
+	cases = set_child(root, "cases", json_array());
+	array_for_each(compared, &comparison->cases)
+		failed |= fill_case(append_object(cases), comparison->cases.items, compared);
+	rows = set_child(root, "rows", json_array());
+	array_for_each(row, &comparison->rows)
+		failed |= fill_kernel(append_object(rows), row, comparison->cases.count);
+	failed |= set_warnings(root, comparison->warnings.items, comparison->warnings.count);
+	return print_tree(root, failed || !cases || !rows, stream);
+}
