@@ -115,8 +115,8 @@ enum event_type {
 	EVENT_CODE_OBJECT,
 	/* In the `packets` ring buffer, which does not: a wake-up would slow the launch. */
 	EVENT_DOORBELL,
-	EVENT_LAST_PACKET,
-	EVENT_LAST_STATE,
+	EVENT_PACKET,     /* a copy of one that the ring reader may not get to see */
+	EVENT_LAST_STATE, /* of a queue that may be about to go */
 };
 
 struct event_header {
@@ -140,25 +140,27 @@ struct code_object_event {
 	char uri[MAX_URI];
 };
 
-/* Everything in `packets`. EVENT_LAST_STATE leaves the packet out. */
+/* Everything in `packets`. Only EVENT_PACKET has the fields from `packet` on. */
 struct packet_event {
 	struct event_header event;
 	__u64 queue, queue_id;
 	__u64 index, write_index;
-	__u32 ring_size, thread;
-	struct aql_packet packet;
 	union {
 		struct {
 			__u64 api; /* the entry point of the HIP call under way, or 0 */
-			__u64 next_is_published;
+			__u32 thread, next_is_published;
 		} doorbell;
 		struct {
 			__u64 read_index;
-			__s64 signal_value;
-			__u64 start_ticks, end_ticks;
-		} last;
+			__u32 size, padding;
+		} ring;
 	};
+	struct aql_packet packet;
+	__s64 signal_value;
+	__u64 start_ticks, end_ticks;
 };
+
+#define SHORT_EVENT_BYTES __builtin_offsetof(struct packet_event, packet)
 
 _Static_assert(sizeof(struct rocr_signal) == 64, "amd_signal_t");
 _Static_assert(sizeof(struct aql_packet) == 64, "an AQL packet");

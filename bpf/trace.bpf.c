@@ -23,12 +23,15 @@
 /* Enough for a poller that was held up for some milliseconds just as the process ended. */
 #define MAX_LAST_PACKETS 4096
 #define LINKS_PER_CALL 128
+#define GUESS_BITS 10
+#define GOLDEN_RATIO 0x9e3779b97f4a7c15ULL
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
 const volatile struct settings settings = {};
 
 __u64 dropped_notices, dropped_packets;
+__u64 guessed_queues[1 << GUESS_BITS];
 
 /* The HIP call that a thread entered last. */
 struct call {
@@ -118,7 +121,9 @@ static __always_inline __u64 slot_address(__u64 ring, __u32 size, __u64 index)
 static __always_inline struct packet_event *
 reserve_packet(__u32 type, __u64 queue, const struct rocr_queue_head *head, __u64 index)
 {
-	struct packet_event *event = reserve(&packets, sizeof(*event), type, &dropped_packets);
+	struct packet_event *event =
+		reserve(&packets, type == EVENT_PACKET ? sizeof(*event) : SHORT_EVENT_BYTES, type,
+			&dropped_packets);
 
 	if (!event)
 		return NULL;
@@ -126,7 +131,6 @@ reserve_packet(__u32 type, __u64 queue, const struct rocr_queue_head *head, __u6
 	event->queue_id = head->id;
 	event->index = index;
 	event->write_index = head->write_index;
-	event->ring_size = head->size;
 	return event;
 }
 
@@ -155,36 +159,87 @@ int on_hip_call(struct pt_regs *registers)
 	return 0;
 }
 
-/* hsa_signal_store_*(signal, value). For a doorbell, the value is the index of a packet. */
-SEC("uprobe")
-int on_signal_store(struct pt_regs *registers)
+/* Global functions are verified once, however often a loop calls them. */
+__noinline int send_packet(__u64 address, __u64 index)
 {
-	__u64 index = PT_REGS_PARM2(registers);
-	struct rocr_queue_head head;
 	struct packet_event *event;
 	struct rocr_signal signal;
-	__u8 next_type = AQL_INVALID;
+	struct rocr_queue queue;
 
-	if (read_user(&signal, PT_REGS_PARM1(registers)) ||
-	    (signal.kind != SIGNAL_DOORBELL && signal.kind != SIGNAL_LEGACY_DOORBELL) ||
-	    read_user(&head, signal.queue))
-		return 0;
-	event = reserve_packet(EVENT_DOORBELL, signal.queue, &head, index);
+	if (read_user(&queue, address))
+		return -1;
+	event = reserve_packet(EVENT_PACKET, address, &queue.head, index);
 	if (!event)
-		return 0;
-	event->thread = current_thread();
-	/* A failed read leaves zeros; the ring reader then supplies the packet. */
-	read_user(&event->packet, slot_address(head.ring, head.size, index));
-	if (head.write_index > index + 1)
-		read_user(&next_type, slot_address(head.ring, head.size, index + 1));
-	event->doorbell.next_is_published = next_type != AQL_INVALID;
-	event->doorbell.api =
-		settings.hip_calls ? call_under_way(event->thread, PT_REGS_SP(registers)) : 0;
+		return -1;
+	if (read_user(&event->packet, slot_address(queue.head.ring, queue.head.size, index))) {
+		bpf_ringbuf_discard(event, BPF_RB_NO_WAKEUP);
+		return -1;
+	}
+	event->ring.read_index = queue.read_index;
+	event->ring.size = queue.head.size;
+	event->end_ticks = 0;
+	if (event->packet.completion_signal &&
+	    !read_user(&signal, event->packet.completion_signal) && signal.kind == SIGNAL_USER) {
+		event->signal_value = signal.value;
+		event->start_ticks = signal.start_ticks;
+		event->end_ticks = signal.end_ticks;
+	}
 	bpf_ringbuf_submit(event, BPF_RB_NO_WAKEUP);
 	return 0;
 }
 
-/* Global functions are verified once, however often a loop calls them. */
+/*
+ * The queue that a signal is the doorbell of, or 0. Each read of user memory adds a tenth to the
+ * cost of the probe, so the last answer is tried first; the queue itself says if it still holds.
+ */
+static __always_inline __u64 find_queue(__u64 handle, struct rocr_queue_head *head)
+{
+	__u64 *guess = &guessed_queues[(handle * GOLDEN_RATIO) >> (64 - GUESS_BITS)];
+	__u64 queue = *guess;
+	struct rocr_signal signal;
+
+	if (queue && !read_user(head, queue) && head->doorbell == handle)
+		return queue;
+	if (read_user(&signal, handle) ||
+	    (signal.kind != SIGNAL_DOORBELL && signal.kind != SIGNAL_LEGACY_DOORBELL) ||
+	    read_user(head, signal.queue))
+		return 0;
+	*guess = signal.queue;
+	return signal.queue;
+}
+
+/* hsa_signal_store_*(signal, value). For a doorbell, the value is the index of a packet. */
+SEC("uprobe")
+int on_signal_store(struct pt_regs *registers)
+{
+	__u64 index = PT_REGS_PARM2(registers), queue, lag;
+	struct rocr_queue_head head;
+	struct packet_event *event;
+	__u8 next_type = AQL_INVALID;
+
+	queue = find_queue(PT_REGS_PARM1(registers), &head);
+	if (!queue)
+		return 0;
+	event = reserve_packet(EVENT_DOORBELL, queue, &head, index);
+	if (!event)
+		return 0;
+	if (head.write_index > index + 1)
+		read_user(&next_type, slot_address(head.ring, head.size, index + 1));
+	event->doorbell.next_is_published = next_type != AQL_INVALID;
+	event->doorbell.thread = current_thread();
+	event->doorbell.api =
+		settings.hip_calls ? call_under_way(event->doorbell.thread, PT_REGS_SP(registers))
+				   : 0;
+	bpf_ringbuf_submit(event, BPF_RB_NO_WAKEUP);
+
+	/* The packet is left to the ring reader. If that is far behind, save what it would lose. */
+	lag = head.size / 2;
+	if (index >= lag &&
+	    bpf_ringbuf_query(&packets, BPF_RB_AVAIL_DATA) >= lag * SHORT_EVENT_BYTES)
+		send_packet(queue, index - lag);
+	return 0;
+}
+
 __noinline __u64 skip_links(__u64 link)
 {
 	for (int i = 0; i < LINKS_PER_CALL; i++) {
@@ -234,30 +289,6 @@ int on_loader_change(struct pt_regs *registers)
 	return 0;
 }
 
-__noinline int send_last_packet(__u64 address, __u64 index)
-{
-	struct packet_event *event;
-	struct rocr_signal signal;
-	struct rocr_queue queue;
-
-	if (read_user(&queue, address))
-		return -1;
-	event = reserve_packet(EVENT_LAST_PACKET, address, &queue.head, index);
-	if (!event)
-		return -1;
-	read_user(&event->packet, slot_address(queue.head.ring, queue.head.size, index));
-	event->last.read_index = queue.read_index;
-	event->last.end_ticks = 0;
-	if (event->packet.completion_signal &&
-	    !read_user(&signal, event->packet.completion_signal) && signal.kind == SIGNAL_USER) {
-		event->last.signal_value = signal.value;
-		event->last.start_ticks = signal.start_ticks;
-		event->last.end_ticks = signal.end_ticks;
-	}
-	bpf_ringbuf_submit(event, BPF_RB_NO_WAKEUP);
-	return 0;
-}
-
 __noinline int send_ring_tail(__u32 pid, __u32 place)
 {
 	struct process_queues *process = bpf_map_lookup_elem(&processes, &pid);
@@ -283,7 +314,7 @@ __noinline int send_ring_tail(__u32 pid, __u32 place)
 	if (index + room < end)
 		index = end - room;
 	for (int i = 0; i < MAX_LAST_PACKETS && index + i < end; i++) {
-		if (send_last_packet(address, index + i))
+		if (send_packet(address, index + i))
 			break;
 	}
 	/* The last packet read may still have been running. */
@@ -291,7 +322,7 @@ __noinline int send_ring_tail(__u32 pid, __u32 place)
 	event = reserve_packet(EVENT_LAST_STATE, address, &queue.head, end);
 	if (!event)
 		return 0;
-	event->last.read_index = queue.read_index;
+	event->ring.read_index = queue.read_index;
 	bpf_ringbuf_submit(event, BPF_RB_NO_WAKEUP);
 	return 0;
 }

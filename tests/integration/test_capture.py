@@ -83,10 +83,10 @@ def test_probe_is_lifted_for_a_burst_and_returns_after_it(node):
     assert recording.json["capture"]["ring_only_launches"] == len(ring_only) + internal
 
 
-def test_ring_that_laps_the_reader_is_counted_as_lost(node):
+def trace_while_stopped(node, probe):
     program = node.start_ready(workload("mix"), *TINY_KERNELS, "run=1", "sync", "say=ready", "wait",
                                "run=5003", "sync", "say=done", "wait")
-    tracer = node.trace("-p", program.pid, "--probe", "never")
+    tracer = node.trace("-p", program.pid, "--probe", probe)
     tracer.signal(signal.SIGSTOP)
     wait_until(lambda: all("\nState:\tT" in status.read_text()
                            for status in Path(f"/proc/{tracer.pid}/task").glob("*/status")))
@@ -95,7 +95,18 @@ def test_ring_that_laps_the_reader_is_counted_as_lost(node):
     tracer.signal(signal.SIGCONT)
     tracer.signal(signal.SIGINT)
     tracer.wait()
-    recording = node.recording()
+    return node.recording()
+
+
+def test_probe_saves_the_packets_that_a_stalled_reader_would_lose(node):
+    recording = trace_while_stopped(node, "always")
+
+    assert recording.calls == {NAMES[tag]: 5003 for tag in (0, 1, 3)}
+    recording.assert_sound()
+
+
+def test_ring_that_laps_the_reader_is_counted_as_lost(node):
+    recording = trace_while_stopped(node, "never")
 
     seen, lost = sum(recording.calls.values()), recording.json["lost"]["launches"]
     assert "ring_overrun" in recording.warnings

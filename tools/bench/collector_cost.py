@@ -10,7 +10,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from rig import BUILD, Child, interleave, pinned, row, summary, trace
+from rig import BUILD, Child, empty_probe, interleave, pinned, row, summary, trace, under
 
 CARD = Path("/sys/class/drm/card0/device")
 RATE = 520_000
@@ -101,11 +101,8 @@ def system_calls() -> None:
         def bare() -> float:
             return program.ask(200_000)
 
-        def traced() -> float:
-            with trace("-a"):
-                return bare()
-
-        off, null, on = interleave(21, bare, bare, traced)
+        off, *cases = interleave(21, bare, bare, under(lambda: trace("-a"), bare),
+                                 under(empty_probe, bare))
     row("getppid, no tracer", summary(off, "ns", 0))
-    row("null control", summary([a - b for a, b in zip(null, off)], "ns", 0))
-    row("-a", summary([a - b for a, b in zip(on, off)], "ns", 0))
+    for name, on in zip(("null control", "-a", "an empty BPF program at the same place"), cases):
+        row(name, summary([a - b for a, b in zip(on, off)], "ns", 0))

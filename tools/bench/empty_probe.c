@@ -1,6 +1,6 @@
 /*
- * Keeps a BPF program that does nothing on one instruction of a process, until stdin closes: the
- * least that any probe there can cost. usage: empty-probe PID FILE OFFSET
+ * Keeps a BPF program that does nothing in place until stdin closes: the least that any program
+ * there can cost. usage: empty-probe [PID FILE OFFSET]; with none, it is on every system call.
  */
 #include <bpf/bpf.h>
 #include <linux/perf_event.h>
@@ -13,25 +13,35 @@
 #include "base/array.h"
 #include "base/files.h"
 
-int main(int argc, char **argv)
+static int load_nothing(enum bpf_prog_type type)
 {
 	static const struct bpf_insn nothing[] = { { .code = BPF_ALU64 | BPF_MOV | BPF_K },
 						   { .code = BPF_JMP | BPF_EXIT } };
-	struct perf_event_attr probe = { .size = sizeof(probe) };
-	int program, event;
-	uint64_t type;
 
-	if (argc != 4 || !file_read_number(&type, "/sys/bus/event_source/devices/uprobe/type")) {
-		fputs("usage: empty-probe PID FILE OFFSET, on a kernel with uprobes\n", stderr);
-		return 1;
-	}
+	return bpf_prog_load(type, "empty", "GPL", nothing, ARRAY_SIZE(nothing), NULL);
+}
+
+static int probe_instruction(const char *pid, const char *path, const char *offset)
+{
+	struct perf_event_attr probe = { .size = sizeof(probe) };
+	uint64_t type;
+	int event;
+
+	if (!file_read_number(&type, "/sys/bus/event_source/devices/uprobe/type"))
+		return -1;
 	probe.type = type;
-	probe.uprobe_path = (uintptr_t)argv[2];
-	probe.probe_offset = strtoull(argv[3], NULL, 0);
-	program = bpf_prog_load(BPF_PROG_TYPE_KPROBE, "empty", "GPL", nothing, ARRAY_SIZE(nothing),
-				NULL);
-	event = syscall(SYS_perf_event_open, &probe, strtol(argv[1], NULL, 10), -1, -1, 0);
-	if (program < 0 || event < 0 || ioctl(event, PERF_EVENT_IOC_SET_BPF, program)) {
+	probe.uprobe_path = (uintptr_t)path;
+	probe.probe_offset = strtoull(offset, NULL, 0);
+	event = syscall(SYS_perf_event_open, &probe, strtol(pid, NULL, 10), -1, -1, 0);
+	return event < 0 ? -1
+			 : ioctl(event, PERF_EVENT_IOC_SET_BPF, load_nothing(BPF_PROG_TYPE_KPROBE));
+}
+
+int main(int argc, char **argv)
+{
+	if ((argc == 4 ? probe_instruction(argv[1], argv[2], argv[3])
+		       : bpf_raw_tracepoint_open("sys_enter",
+						 load_nothing(BPF_PROG_TYPE_RAW_TRACEPOINT))) < 0) {
 		perror("empty-probe");
 		return 1;
 	}

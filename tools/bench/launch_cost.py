@@ -1,16 +1,21 @@
 """What tracing costs the thread that launches."""
 
 import contextlib
+import functools
 import shutil
 import statistics
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from rig import BUILD, Child, Word, interleave, pinned, row, summary, trace
+from rig import (BUILD, TRACER, Child, Word, empty_probe, interleave, pinned, row, summary, trace,
+                 under)
 
-BURSTS = 9
+BURSTS = 5
 FINE_ROUNDS = 400
-COARSE_ROUNDS = 15
+PROBE_ROUNDS = 31
+BPFTRACE_ROUNDS = 5
+TIMESTAMPS = {"HIP_FORCE_QUEUE_PROFILING": "1", "GPU_FORCE_QUEUE_PROFILING": "1",
+              "ROC_SIGNAL_POOL_SIZE": "1024"}
 
 
 def launcher(runtime: str) -> list[Word]:
@@ -50,21 +55,17 @@ def toggled(program: Child, tracer: Child) -> str:
     return slowdown(*interleave(FINE_ROUNDS, lambda: program.ask(BURSTS), off))
 
 
-def under(program: Child, start_tool: Callable[[], Child]) -> Callable[[], float]:
-    def measure() -> float:
-        with start_tool():
-            return program.ask(3 * BURSTS)
-    return measure
-
-
-def bpftrace(program: Child, library: str, symbol: str) -> Callable[[], Child]:
+def bpftrace(program: Child, library: str, symbol: str) -> list[list[float]]:
+    """Launch times with its probe on, and off."""
     def start() -> Child:
         tool = Child("bpftrace", "-p", program.pid, "-e",
                      f"uprobe:{mapped(program, library)}:{symbol} {{ @calls = count(); }} "
                      'interval:ms:20 { printf("ready\\n"); }')
         tool.expect("ready")
         return tool
-    return start
+
+    bare = functools.partial(program.ask, BURSTS)
+    return interleave(BPFTRACE_ROUNDS, under(start, bare), bare)
 
 
 def launch_bound(runtime: str) -> None:
@@ -78,9 +79,8 @@ def launch_bound(runtime: str) -> None:
         with trace("-a") as tracer:
             row("-a", toggled(program, tracer), "1 %")
         if shutil.which("bpftrace"):
-            row("bpftrace on hipLaunchKernel", slowdown(*interleave(
-                COARSE_ROUNDS, under(program, bpftrace(program, "libamdhip64", "hipLaunchKernel")),
-                lambda: program.ask(3 * BURSTS))))
+            row("bpftrace on hipLaunchKernel",
+                slowdown(*bpftrace(program, "libamdhip64", "hipLaunchKernel")))
     with warm(trace("--timing", "polled", "--", *launcher(runtime))) as both:
         row("--timing polled -- COMMAND", toggled(both, both), "1 %")
 
@@ -88,38 +88,31 @@ def launch_bound(runtime: str) -> None:
 def probe(runtime: str) -> None:
     print(f"Time added to a launch by a probe, ROCm {runtime}")
     with warm(Child(*launcher(runtime))) as program:
-        with Child(BUILD / "gpuenergy-trace", "-v", "-p", program.pid) as tracer:
+        with Child(TRACER, "-v", "-p", program.pid) as tracer:
             offset = tracer.expect("doorbell at offset", tracer.stderr).split()[-1]
-
-        def empty_probe() -> Child:
-            tool = Child(BUILD / "bench" / "empty-probe", program.pid,
-                         mapped(program, "libhsa-runtime64"), offset)
-            tool.expect("ready")
-            return tool
-
-        def bare() -> float:
-            return program.ask(3 * BURSTS)
-
+        place: list[Word] = [program.pid, mapped(program, "libhsa-runtime64"), offset]
+        bare = functools.partial(program.ask, 3 * BURSTS)
         off, ours, empty = interleave(
-            3 * COARSE_ROUNDS, bare,
-            under(program, lambda: trace("-p", program.pid, "--probe", "always")),
-            under(program, empty_probe))
+            PROBE_ROUNDS, bare, under(lambda: trace("-p", program.pid, "--probe", "always"), bare),
+            under(lambda: empty_probe(*place), bare))
         ours_us, empty_us = added_us(ours, off), added_us(empty, off)
         row("--probe always", summary(ours_us, "us"))
         row("an empty BPF program at the same place", summary(empty_us, "us"))
         row("ratio", f"{statistics.median(ours_us) / statistics.median(empty_us):.2f}", "1.25")
         if shutil.which("bpftrace"):
-            tool = bpftrace(program, "libhsa-runtime64", "hsa_signal_store_screlease")
-            row("bpftrace on the exported doorbell",
-                summary(added_us(*interleave(COARSE_ROUNDS, under(program, tool), bare)), "us"))
+            row("bpftrace on the exported doorbell", summary(added_us(
+                *bpftrace(program, "libhsa-runtime64", "hsa_signal_store_screlease")), "us"))
 
 
 def launch_mode(runtime: str) -> None:
     """Timestamps are chosen when a process starts, so this alternates between processes."""
     print(f"Time added to a launch in default launch mode, ROCm {runtime}")
-    with warm(Child(*launcher(runtime))) as plain, warm(Child(*launcher(runtime))) as control, \
-            warm(trace("--", *launcher(runtime))) as traced:
-        off, null, on = interleave(FINE_ROUNDS // 2, lambda: plain.ask(BURSTS),
-                                   lambda: control.ask(BURSTS), lambda: traced.ask(BURSTS))
+    with contextlib.ExitStack() as stack:
+        programs = [stack.enter_context(warm(program)) for program in (
+            Child(*launcher(runtime)), Child(*launcher(runtime)),
+            Child(*launcher(runtime), env=TIMESTAMPS), trace("--", *launcher(runtime)))]
+        off, null, alone, on = interleave(
+            FINE_ROUNDS // 4, *(functools.partial(program.ask, BURSTS) for program in programs))
     row("null control", summary(added_us(null, off), "us"))
+    row("the runtime's timestamps, with no tracer", summary(added_us(alone, off), "us"))
     row("-- COMMAND", summary(added_us(on, off), "us"), "1 us")

@@ -84,6 +84,19 @@ def trace(*arguments: Word) -> Child:
     return tracer
 
 
+def empty_probe(*place: Word) -> Child:
+    tool = Child(BUILD / "bench" / "empty-probe", *place)
+    tool.expect("ready")
+    return tool
+
+
+def under(start_tool: Callable[[], Child], measure: Callable[[], float]) -> Callable[[], float]:
+    def measure_under_tool() -> float:
+        with start_tool():
+            return measure()
+    return measure_under_tool
+
+
 def interleave(rounds: int, *cases: Callable[[], float]) -> list[list[float]]:
     """Each case once a round, in a new order each time, so that drift hits all alike."""
     results: list[list[float]] = [[] for _ in cases]

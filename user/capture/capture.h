@@ -37,8 +37,8 @@ struct capture_options {
 struct capture_sink {
 	void (*launches)(void *context, const struct launch *launches, size_t count);
 	void (*warning)(void *context, const char *code, const char *message);
-	/* From another thread, often, while a GPU on this sensor has work. */
-	void (*activity)(void *context, uint32_t sensor);
+	/* From another thread, often, while a GPU on this sensor has a queue. */
+	void (*activity)(void *context, uint32_t sensor, bool busy);
 	void *context;
 };
 

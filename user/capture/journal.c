@@ -122,7 +122,7 @@ void journal_lose(struct journal *journal, uint64_t index)
 static void credit(struct entry *entry, const struct packet_event *event)
 {
 	entry->submit_ns = event->event.time_ns;
-	entry->thread = event->thread;
+	entry->thread = event->doorbell.thread;
 	entry->api = event->doorbell.api;
 }
 
@@ -142,7 +142,6 @@ static void credit_batch(struct journal *journal, const struct packet_event *eve
 
 void journal_ring_doorbell(struct journal *journal, const struct packet_event *event)
 {
-	static const struct aql_packet unreadable;
 	uint64_t index = event->index;
 	struct entry *entry;
 
@@ -152,11 +151,6 @@ void journal_ring_doorbell(struct journal *journal, const struct packet_event *e
 	if (!entry)
 		return;
 	credit(entry, event);
-	/* A thread that was held up before ringing may find its slot reused. */
-	if (event->write_index - index <= event->ring_size &&
-	    memcmp(&event->packet, &unreadable, sizeof(unreadable)) != 0)
-		journal_record(journal, index, &event->packet);
-
 	/* A batch's doorbell names its last packet or, in some releases, its first. */
 	credit_batch(journal, event, -1);
 	if (event->doorbell.next_is_published &&

@@ -11,11 +11,11 @@
  * fall into step with the polls and always be caught in the same kernel.
  */
 #define BUSY_POLL_NS (400 * NS_PER_US)
-#define IDLE_POLL_NS (1500 * NS_PER_US)
+#define IDLE_POLL_NS (1200 * NS_PER_US)
 #define LINGER_NS (200 * NS_PER_MS)
 /* For a neighbour on a sensor that nothing in scope uses: it only has to be told from quiet. */
 #define DISTANT_POLL_NS (8 * NS_PER_MS)
-#define NO_QUEUE_NS (500 * NS_PER_MS)
+#define NO_QUEUE_NS NS_PER_S
 
 /* For ROCr to finish a queue after its ioctl, and for the main thread to pass it on. */
 #define ADOPTION_NS (2 * NS_PER_S)
@@ -24,7 +24,7 @@
 
 struct watched {
 	struct queue *queue;
-	int64_t due_ns; /* for a distant neighbour */
+	int64_t polled_ns, busy_ns;
 	bool gone;
 };
 
@@ -51,7 +51,6 @@ struct poller {
 	ARRAY(struct packet_event) strays; /* events of queues that are not watched yet */
 	ARRAY(struct subject *) released;
 	bool sensor_in_scope[MAX_GPUS], wake_main;
-	int64_t busy_ns;
 	unsigned int random;
 };
 
@@ -146,7 +145,7 @@ static void adopt(struct poller *poller, const struct queue_spec *spec, const st
 		  int64_t now_ns)
 {
 	uint32_t sensor = poller->options.sensors[spec->gpu];
-	struct watched watched = { 0 };
+	struct watched watched = { .busy_ns = now_ns };
 
 	array_for_each(other, &poller->watched) {
 		const struct queue_spec *known = queue_spec(other->queue);
@@ -171,7 +170,6 @@ static void adopt(struct poller *poller, const struct queue_spec *spec, const st
 	poller->watched.items[poller->watched.count++] = watched;
 	if (spec->subject->in_scope && sensor != NO_SENSOR)
 		poller->sensor_in_scope[sensor] = true;
-	poller->busy_ns = now_ns;
 	sort_strays(poller, watched.queue, now_ns);
 }
 
@@ -213,23 +211,33 @@ static bool is_distant(const struct poller *poller, const struct queue_spec *spe
 	       (sensor == NO_SENSOR || !poller->sensor_in_scope[sensor]);
 }
 
+static int64_t poll_period_ns(const struct poller *poller, const struct watched *watched,
+			      int64_t now_ns)
+{
+	if (is_distant(poller, queue_spec(watched->queue)))
+		return DISTANT_POLL_NS;
+	return now_ns - watched->busy_ns < LINGER_NS ? BUSY_POLL_NS : IDLE_POLL_NS;
+}
+
 static void poll_queue(struct poller *poller, struct watched *watched, int64_t now_ns)
 {
 	const struct queue_spec *spec = queue_spec(watched->queue);
 	uint32_t sensor = poller->options.sensors[spec->gpu];
-	bool distant = is_distant(poller, spec);
+	int64_t period_ns = poll_period_ns(poller, watched, now_ns);
 	enum queue_activity activity;
 
-	if (distant && now_ns < watched->due_ns)
+	/* One busy queue must not make every other one as dear. */
+	if (!poller->stopping && period_ns > BUSY_POLL_NS &&
+	    now_ns - watched->polled_ns < period_ns / 2)
 		return;
-	watched->due_ns = now_ns + DISTANT_POLL_NS / 2;
+	watched->polled_ns = now_ns;
 	activity = queue_poll(watched->queue);
 	watched->gone = activity == QUEUE_GONE;
-	if (activity == QUEUE_BUSY && !distant) {
-		poller->busy_ns = now_ns;
-		if (sensor != NO_SENSOR)
-			poller->options.on_activity(poller->options.context, sensor);
-	}
+	if (activity == QUEUE_BUSY)
+		watched->busy_ns = now_ns;
+	if (sensor != NO_SENSOR)
+		poller->options.on_activity(poller->options.context, sensor,
+					    activity == QUEUE_BUSY && !is_distant(poller, spec));
 	if (spec->subject->doorbells > spec->subject->doorbell_alarm) {
 		spec->subject->doorbell_alarm = UINT64_MAX;
 		poller->wake_main = true;
@@ -306,15 +314,11 @@ static void poll_round(struct poller *poller, bool last)
 
 static int64_t next_pause_ns(struct poller *poller)
 {
-	int64_t mean_ns = poller->watched.count ? DISTANT_POLL_NS : NO_QUEUE_NS;
+	int64_t mean_ns = poller->expected.count ? BUSY_POLL_NS : NO_QUEUE_NS,
+		now_ns = clock_now_ns();
 
-	array_for_each(watched, &poller->watched) {
-		if (!is_distant(poller, queue_spec(watched->queue)))
-			mean_ns = IDLE_POLL_NS;
-	}
-	if (poller->expected.count ||
-	    (mean_ns == IDLE_POLL_NS && clock_now_ns() - poller->busy_ns < LINGER_NS))
-		mean_ns = BUSY_POLL_NS;
+	array_for_each(watched, &poller->watched)
+		mean_ns = MIN(mean_ns, poll_period_ns(poller, watched, now_ns));
 	return mean_ns / 2 + rand_r(&poller->random) % mean_ns;
 }
 

@@ -14,8 +14,8 @@ struct poller_options {
 	uint32_t sensors[MAX_GPUS]; /* by GPU */
 	bool polled_only;
 	int wake_up; /* an eventfd, written when there is something to collect */
-	/* Called on the poller's thread, often, while a GPU on this sensor has work. */
-	void (*on_activity)(void *context, uint32_t sensor);
+	/* Called on the poller's thread, often, while a GPU on this sensor has a queue. */
+	void (*on_activity)(void *context, uint32_t sensor, bool busy);
 	void *context;
 };
 

@@ -27,11 +27,11 @@ static int by_value(const void *left, const void *right)
 
 static double time_doorbell_ns(void)
 {
-	struct aql_packet packet = { .type = AQL_DISPATCH };
-	struct rocr_queue queue = { .head = { .ring = (uintptr_t)&packet, .size = 1 } };
+	struct rocr_queue queue = { .head.size = 4096 };
 	struct rocr_signal doorbell = { .kind = SIGNAL_DOORBELL, .queue = (uintptr_t)&queue };
 	int64_t round_ns[ROUNDS];
 
+	queue.head.doorbell = (uintptr_t)&doorbell;
 	for (int round = 0; round < ROUNDS; round++) {
 		int64_t began_ns = clock_now_ns();
 

@@ -78,9 +78,10 @@ static int on_notice(void *context, void *data, size_t size)
 static int on_packet(void *context, void *data, size_t size)
 {
 	struct probes *probes = context;
+	struct packet_event event = { 0 };
 
-	(void)size;
-	probes->take_packet(probes->packet_context, data);
+	memcpy(&event, data, MIN(size, sizeof(event)));
+	probes->take_packet(probes->packet_context, &event);
 	return 0;
 }
 

@@ -315,26 +315,26 @@ enum queue_activity queue_poll(struct queue *queue)
 	return busy ? QUEUE_BUSY : QUEUE_IDLE;
 }
 
-static void take_last_packet(struct queue *queue, const struct packet_event *event)
+static void take_packet(struct queue *queue, const struct packet_event *event)
 {
-	uint64_t index = event->index, read_index = event->last.read_index;
+	uint64_t index = event->index, read_index = event->ring.read_index;
 	bool retired = event->packet.type == AQL_INVALID;
 	struct signal_reading reading = {
-		.value = event->last.signal_value,
-		.start_ticks = event->last.start_ticks,
-		.end_ticks = event->last.end_ticks,
+		.value = event->signal_value,
+		.start_ticks = event->start_ticks,
+		.end_ticks = event->end_ticks,
 		.passed_before = read_index,
 		.read_index_after = read_index,
 		.write_index_after = event->write_index,
 		.time_ns = event->event.time_ns,
 	};
 
-	if (index + 1 >= read_index + event->ring_size ||
+	if (index + 1 >= read_index + event->ring.size ||
 	    !journal_extend(&queue->journal, index + 1))
 		return;
 	if (index < read_index || !retired)
 		journal_record(&queue->journal, index, &event->packet);
-	if (event->last.end_ticks)
+	if (event->end_ticks)
 		journal_offer_signal(&queue->journal, index, &reading);
 }
 
@@ -342,7 +342,7 @@ static void take_last_state(struct queue *queue, const struct packet_event *even
 {
 	struct ring *ring = &queue->ring;
 	struct observation observation = queue->latest;
-	uint64_t read_index = MIN(event->last.read_index, event->write_index);
+	uint64_t read_index = MIN(event->ring.read_index, event->write_index);
 
 	queue->final_write_index = event->write_index;
 	if (event->event.time_ns <= observation.until_ns || read_index < observation.read_index)
@@ -366,8 +366,8 @@ void queue_take_event(struct queue *queue, const struct packet_event *event)
 	if (event->event.type == EVENT_DOORBELL) {
 		queue->spec.subject->doorbells++;
 		journal_ring_doorbell(&queue->journal, event);
-	} else if (event->event.type == EVENT_LAST_PACKET) {
-		take_last_packet(queue, event);
+	} else if (event->event.type == EVENT_PACKET) {
+		take_packet(queue, event);
 	} else {
 		take_last_state(queue, event);
 	}

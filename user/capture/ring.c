@@ -79,20 +79,16 @@ static bool is_same_queue(const struct ring *ring, const struct rocr_queue *stat
 	       state->head.write_index <= INT64_MAX && state->read_index <= INT64_MAX;
 }
 
-static bool read_indices(struct ring *ring)
+static bool take_indices(struct ring *ring, const struct rocr_queue *state)
 {
-	struct rocr_queue state;
-
-	if (!memory_read(ring->memory, ring->queue, &state, sizeof(state)))
-		return false;
 	/* ROCr numbers a queue last of all, so the id counts only once the queue is in use. */
 	if (!ring->write_index)
-		ring->id = state.head.id;
-	if (!is_same_queue(ring, &state))
+		ring->id = state->head.id;
+	if (!is_same_queue(ring, state))
 		return false;
 	/* The write index lies first in memory, so it is the older of the two readings. */
-	ring->write_index = state.head.write_index;
-	ring->read_index = CLAMP(state.read_index, ring->read_index, ring->write_index);
+	ring->write_index = state->head.write_index;
+	ring->read_index = CLAMP(state->read_index, ring->read_index, ring->write_index);
 	return true;
 }
 
@@ -162,28 +158,27 @@ static uint64_t first_telling_header(const struct ring *ring)
 	return MAX(ring->read_index - behind, reused);
 }
 
-/* Reads the headers and the read index together, since how they differ tells how they move. */
-static bool read_markers(struct ring *ring, const struct journal *journal)
+/*
+ * Reads the headers and the indices together, since how they differ tells how they move. `*end`
+ * is where the headers that it looked at end.
+ */
+static bool read_markers(struct ring *ring, const struct journal *journal, uint64_t *end)
 {
 	uint64_t first = MAX(ring->header_index, first_telling_header(ring));
-	uint64_t end = MIN(journal->unread, ring->read_index + HEADERS_AHEAD);
 	struct aql_packet packets[HEADERS_BEHIND + HEADERS_AHEAD];
 	struct memory_piece pieces[3];
 	struct rocr_queue after;
-	size_t used;
+	size_t used = 0;
 
-	ring->header_index = first;
-	if (first >= end)
-		return true;
-	end = MIN(end, first + ring->size);
-	used = add_slots(ring, pieces, 0, first, end - first, packets);
+	*end = MIN(MIN(journal->unread, ring->read_index + HEADERS_AHEAD), first + ring->size);
+	if (first < *end)
+		used = add_slots(ring, pieces, used, first, *end - first, packets);
 	pieces[used++] = queue_piece(ring, &after);
-	if (memory_gather(ring->memory, pieces, used) != used || !is_same_queue(ring, &after))
+	if (memory_gather(ring->memory, pieces, used) != used || !take_indices(ring, &after))
 		return false;
-	while (ring->header_index < end && packets[ring->header_index - first].type == AQL_INVALID)
+	ring->header_index = first;
+	while (ring->header_index < *end && packets[ring->header_index - first].type == AQL_INVALID)
 		ring->header_index++;
-	ring->read_index =
-		CLAMP(after.read_index, ring->read_index, MAX(ring->read_index, journal->unread));
 	return true;
 }
 
@@ -243,9 +238,11 @@ static void collect_timestamps(const struct ring *ring, struct journal *journal)
 
 void ring_join(struct ring *ring, struct journal *journal)
 {
+	struct rocr_queue state;
 	uint64_t index, end;
 
-	if (!read_indices(ring))
+	if (!memory_read(ring->memory, ring->queue, &state, sizeof(state)) ||
+	    !take_indices(ring, &state))
 		return;
 	/* Either marker may be early, and either may trail; the first valid header is the best
 	 * guess. */
@@ -275,21 +272,29 @@ enum ring_status ring_poll(struct ring *ring, struct journal *journal,
 			   struct observation *observation)
 {
 	int64_t began_ns = clock_now_ns();
-	uint64_t end;
+	uint64_t end, headers_end, read_index;
 
-	if (!read_indices(ring))
+	if (!read_markers(ring, journal, &headers_end))
 		return RING_GONE;
 	end = readable_end(ring);
 	if (!journal_extend(journal, end))
 		return RING_OVERRUN;
-	if (!read_packets(ring, journal, end) || !read_markers(ring, journal))
+	if (!read_packets(ring, journal, end))
 		return RING_GONE;
+	read_index = ring->read_index;
+	/* The GPU may have gone past the headers that were looked at. */
+	if (MAX(ring->header_index, read_index) >= headers_end &&
+	    ring->header_index < journal->unread) {
+		if (!read_markers(ring, journal, &headers_end))
+			return RING_GONE;
+		read_index = CLAMP(journal->unread, read_index, ring->read_index);
+	}
 	*observation = (struct observation){
 		.from_ns = began_ns,
 		.until_ns = clock_now_ns(),
-		.read_index = ring->read_index,
+		.read_index = read_index,
 		.header_index = ring->header_index,
-		.published = MAX(journal->published, MAX(ring->read_index, ring->header_index)),
+		.published = MAX(journal->published, MAX(read_index, ring->header_index)),
 	};
 	collect_timestamps(ring, journal);
 	journal->polled_ns = began_ns;

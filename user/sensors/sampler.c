@@ -12,9 +12,13 @@
 #define PERIOD_SHARE 0.953
 /* Power settles well within this time after the last kernel. */
 #define SETTLING_NS (200 * NS_PER_MS)
-/* While all is quiet, the period grows with the length of the quiet, up to this. */
-#define QUIET_PERIOD_NS (250 * NS_PER_MS)
-#define QUIET_GROWTH 0.05
+/*
+ * While all is quiet, the period grows with the length of the quiet. It stays short where a queue
+ * exists, since the next kernel shares its first window with that much drift of the idle power.
+ */
+#define QUIET_GROWTH 0.1
+#define STANDBY_PERIOD_NS (20 * NS_PER_MS)
+#define VACANT_PERIOD_NS NS_PER_S
 /* A counter that stands still is recorded this often, to show that it does. */
 #define REPEAT_NS NS_PER_S
 #define STUCK_NS (500 * NS_PER_MS)
@@ -26,7 +30,7 @@ struct sampler {
 	struct alarm alarm;
 	atomic_bool stopping, dozing, abandoned;
 	bool running;
-	_Atomic int64_t active_ns, slowest_ns, reading_since_ns;
+	_Atomic int64_t active_ns, occupied_ns, slowest_ns, reading_since_ns;
 	_Atomic uint64_t failures;
 	pthread_mutex_t lock; /* held around `take` */
 	struct sample last;
@@ -68,27 +72,35 @@ static void take_sample(struct sampler *sampler)
 	pthread_mutex_unlock(&sampler->lock);
 }
 
+static int64_t pause_ns(struct sampler *sampler)
+{
+	int64_t period_ns = (int64_t)(PERIOD_SHARE * NS_PER_S / sampler->options.rate_hz);
+	int64_t now_ns = clock_now_ns(), quiet_ns = now_ns - sampler->active_ns, due_ns;
+	bool occupied = now_ns - sampler->occupied_ns < SETTLING_NS;
+
+	sampler->dozing = quiet_ns > SETTLING_NS;
+	if (sampler->dozing) {
+		int64_t longest_ns = MIN((int64_t)(quiet_ns * QUIET_GROWTH),
+					 occupied ? STANDBY_PERIOD_NS : VACANT_PERIOD_NS);
+
+		while (period_ns * 2 <= longest_ns)
+			period_ns *= 2;
+	}
+	/*
+	 * All samplers keep to one grid, so that one timer interrupt wakes them all. After a slow
+	 * read it still rests: a real-time thread that never sleeps starves the node.
+	 */
+	due_ns = now_ns + period_ns / 8 + period_ns;
+	return due_ns - due_ns % period_ns - now_ns;
+}
+
 static void *run(void *context)
 {
 	struct sampler *sampler = context;
-	int64_t period_ns = (int64_t)(PERIOD_SHARE * NS_PER_S / sampler->options.rate_hz);
-	int64_t due_ns = clock_now_ns();
 
 	scheduling_make_punctual("sampler");
 	while (!sampler->stopping) {
-		int64_t now_ns = clock_now_ns(), quiet_ns = now_ns - sampler->active_ns;
-
-		/* After a slow read, rest: a real-time thread that never sleeps starves the node.
-		 */
-		due_ns = MAX(due_ns + period_ns, now_ns + period_ns / 4);
-		if (quiet_ns > SETTLING_NS) {
-			sampler->dozing = true;
-			due_ns = MAX(due_ns, now_ns + MIN((int64_t)(quiet_ns * QUIET_GROWTH),
-							  QUIET_PERIOD_NS));
-		}
-		alarm_sleep(&sampler->alarm, due_ns - now_ns);
-		if (atomic_exchange(&sampler->dozing, false))
-			due_ns = clock_now_ns();
+		alarm_sleep(&sampler->alarm, pause_ns(sampler));
 		take_sample(sampler);
 	}
 	return NULL;
@@ -102,10 +114,14 @@ bool sampler_start(struct sampler *sampler)
 	return sampler->running;
 }
 
-void sampler_note_activity(struct sampler *sampler)
+void sampler_note_queue(struct sampler *sampler, bool busy)
 {
-	sampler->active_ns = clock_now_ns();
-	if (sampler->dozing)
+	int64_t now_ns = clock_now_ns();
+	bool arrived = now_ns - atomic_exchange(&sampler->occupied_ns, now_ns) >= SETTLING_NS;
+
+	if (busy)
+		sampler->active_ns = now_ns;
+	if ((busy || arrived) && sampler->dozing)
 		alarm_ring(&sampler->alarm);
 }
 

@@ -19,8 +19,8 @@ struct sampler *sampler_new(struct open_sensor *sensor, const struct sampler_opt
 /* Takes the first sample before it returns. */
 bool sampler_start(struct sampler *sampler);
 
-/* From any thread: a GPU on this sensor has work. A sampler that hears none slows down. */
-void sampler_note_activity(struct sampler *sampler);
+/* From any thread: a GPU on this sensor has a queue. A sampler that hears of no work slows down. */
+void sampler_note_queue(struct sampler *sampler, bool busy);
 
 /* Stopping takes two steps, so that all samplers end together. */
 void sampler_ask_to_stop(struct sampler *sampler);

@@ -37,9 +37,9 @@ static void take_warning(void *context, const char *code, const char *message)
 	spool_add_warning(((struct tracer *)context)->spool, code, message);
 }
 
-static void take_activity(void *context, uint32_t sensor)
+static void take_activity(void *context, uint32_t sensor, bool busy)
 {
-	sampler_note_activity(((struct tracer *)context)->samplers.items[sensor]);
+	sampler_note_queue(((struct tracer *)context)->samplers.items[sensor], busy);
 }
 
 static int open_sensors(struct tracer *tracer, const struct tracer_options *options,
