@@ -1,0 +1,81 @@
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+#include <math.h>
+#include <string.h>
+
+#include "sensors/gpu_metrics.h"
+
+/* As the driver starts one: a header, and all ones. */
+static void blank_table(uint8_t *table, unsigned int size, unsigned int format,
+			unsigned int content)
+{
+	memset(table, 0xff, GPU_METRICS_BYTES);
+	memcpy(table, (uint8_t[]){ size & 0xff, size >> 8, format, content }, 4);
+}
+
+static void put(uint8_t *table, size_t offset, uint64_t value, size_t width)
+{
+	memcpy(table + offset, &value, width);
+}
+
+static void test_mi200_table(void **state)
+{
+	uint8_t table[GPU_METRICS_BYTES];
+	struct sample sample;
+
+	(void)state;
+	blank_table(table, 120, 1, 3);
+	put(table, 22, 437, 2);
+	put(table, 24, (1ULL << 53) + 1, 8);
+	put(table, 96, 123, 8);
+	assert_true(gpu_metrics_parse(table, sizeof(table), &sample));
+	assert_int_equal(sample.count, (1ULL << 53) + 1);
+	assert_int_equal(sample.device_ns, 1230);
+	assert_float_equal(sample.power_w, 437, 0);
+	assert_true(isnan(sample.temperature_c) && isnan(sample.clock_mhz));
+}
+
+static void test_absent_fields_and_unknown_tables(void **state)
+{
+	uint8_t table[GPU_METRICS_BYTES];
+	struct sample sample;
+
+	(void)state;
+	blank_table(table, 120, 1, 3);
+	assert_false(gpu_metrics_parse(table, sizeof(table), &sample));
+	put(table, 24, 5, 8);
+	assert_true(gpu_metrics_parse(table, sizeof(table), &sample));
+	assert_int_equal(sample.device_ns, 0);
+	for (size_t size = 0; size < 32; size++)
+		assert_false(gpu_metrics_parse(table, size, &sample));
+	table[2] = 2;
+	assert_false(gpu_metrics_parse(table, sizeof(table), &sample));
+}
+
+static void test_padding_after_the_table_is_not_read(void **state)
+{
+	uint8_t table[GPU_METRICS_BYTES];
+	struct sample sample;
+
+	(void)state;
+	blank_table(table, 96, 1, 3);
+	put(table, 24, 5, 8);
+	put(table, 96, 123, 8);
+	assert_true(gpu_metrics_parse(table, sizeof(table), &sample));
+	assert_int_equal(sample.device_ns, 0);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(test_mi200_table),
+		cmocka_unit_test(test_absent_fields_and_unknown_tables),
+		cmocka_unit_test(test_padding_after_the_table_is_not_read),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,221 @@
+/* From a kernel's address to its name, on code objects and lists in this process's own memory. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+#include <elf.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/demangle.h"
+#include "capture/code_object.h"
+#include "capture/modules.h"
+#include "shared.h"
+
+/* The least that the linker makes; it lies in memory as it does in its file. */
+struct object {
+	Elf64_Ehdr header;
+	Elf64_Phdr segments[2];
+	Elf64_Sym symbols[2];
+	char strings[32];
+	Elf64_Dyn dynamic[4];
+	char descriptor[64];
+};
+
+#define DESCRIPTOR offsetof(struct object, descriptor)
+
+static struct object make_object(const char *symbol)
+{
+	struct object object = {
+		.header = { .e_ident = { ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64 },
+			    .e_machine = EM_AMDGPU,
+			    .e_phoff = offsetof(struct object, segments),
+			    .e_phnum = 2 },
+		.segments = { { .p_type = PT_LOAD,
+				.p_filesz = sizeof(object),
+				.p_memsz = sizeof(object) },
+			      { .p_type = PT_DYNAMIC,
+				.p_vaddr = offsetof(struct object, dynamic),
+				.p_filesz = sizeof(object.dynamic) } },
+		.symbols[1] = { .st_name = 1,
+				.st_info = STT_OBJECT,
+				.st_shndx = 1,
+				.st_value = DESCRIPTOR },
+		.dynamic = { { DT_SYMTAB, { offsetof(struct object, symbols) } },
+			     { DT_STRTAB, { offsetof(struct object, strings) } },
+			     { DT_STRSZ, { sizeof(object.strings) } } },
+	};
+
+	snprintf(object.strings + 1, sizeof(object.strings) - 1, "%s", symbol);
+	return object;
+}
+
+static bool read_buffer(const void *source, uint64_t offset, void *buffer, size_t size)
+{
+	memcpy(buffer, (const char *)source + offset, size);
+	return true;
+}
+
+static void test_uris(void **state)
+{
+	static const char *const broken[] = { "",
+					      "file://",
+					      "http://x",
+					      "memory://1",
+					      "file:///a%00b",
+					      "file:///a#offset=-1&size=4",
+					      "file:///a#size=4" };
+	struct code_origin origin;
+
+	(void)state;
+	assert_true(code_origin_parse("file:///opt/my%20app%2b#offset=4096&size=77", &origin));
+	assert_string_equal(origin.path, "/opt/my app+");
+	assert_true(!origin.in_memory && origin.offset == 4096 && origin.size == 77);
+	assert_true(code_origin_parse("file://kernels.hsaco", &origin));
+	assert_true(!strcmp(origin.path, "kernels.hsaco") && !origin.offset && !origin.size);
+	assert_true(code_origin_parse("memory://12#offset=0x7f00&size=9", &origin));
+	assert_true(origin.in_memory && origin.offset == 0x7f00 && origin.size == 9);
+	for (size_t i = 0; i < ARRAY_SIZE(broken); i++)
+		assert_false(code_origin_parse(broken[i], &origin));
+}
+
+static void test_damaged_objects_are_read_within_their_bounds(void **state)
+{
+	struct object *damaged = malloc(sizeof(*damaged));
+	struct image image = { read_buffer, damaged, 0, sizeof(*damaged), false };
+	struct code_object object;
+	unsigned int seed = 1, refused = 0;
+
+	(void)state;
+	*damaged = make_object("alpha.kd");
+	assert_true(code_object_read(&object, &image));
+	assert_string_equal(code_object_find(&object, DESCRIPTOR), "alpha.kd");
+	assert_null(code_object_find(&object, DESCRIPTOR + 1));
+	code_object_free(&object);
+	for (image.size = 1; image.size < DESCRIPTOR; image.size++)
+		assert_false(code_object_read(&object, &image));
+
+	image.size = sizeof(*damaged);
+	for (int round = 0; round < 3000; round++) {
+		*damaged = make_object("alpha.kd");
+		for (int i = 0; i < 3; i++)
+			((uint8_t *)damaged)[rand_r(&seed) % DESCRIPTOR] = rand_r(&seed);
+		refused += !code_object_read(&object, &image);
+		if (code_object_find(&object, DESCRIPTOR))
+			assert_true(strlen(code_object_find(&object, DESCRIPTOR)) <=
+				    object.string_bytes);
+		code_object_free(&object);
+	}
+	assert_in_range(refused, 1, 2999);
+	free(damaged);
+}
+
+struct loader_rig {
+	struct memory memory;
+	struct object loaded, buffer;
+	struct rocr_debug debug;
+	struct rocr_link link;
+	char uri[512];
+	struct modules *modules;
+};
+
+static int set_up(void **state)
+{
+	static struct loader_rig rig;
+	struct process_facts facts;
+
+	rig = (struct loader_rig){
+		.loaded = make_object("first.kd"),
+		.buffer = make_object("first.kd"),
+		.debug.first = (uintptr_t)&rig.link,
+		.link = { .base = (uintptr_t)&rig.loaded, .uri = (uintptr_t)rig.uri },
+	};
+	snprintf(rig.uri, sizeof(rig.uri), "memory://1#offset=%p&size=%zu", (void *)&rig.buffer,
+		 sizeof(rig.buffer));
+	assert_true(memory_open(&rig.memory, getpid()) && procfs_facts(getpid(), &facts));
+	rig.modules = modules_new(&rig.memory, &facts, (uintptr_t)&rig.debug);
+	*state = &rig;
+	return 0;
+}
+
+static int tear_down(void **state)
+{
+	struct loader_rig *rig = *state;
+
+	modules_free(rig->modules);
+	memory_close(&rig->memory);
+	return 0;
+}
+
+static const char *symbol_at(struct loader_rig *rig, int64_t time_ns)
+{
+	return modules_find(rig->modules, rig->link.base + DESCRIPTOR, time_ns).symbol;
+}
+
+static void test_buffer_that_was_reused_does_not_name_the_kernel(void **state)
+{
+	struct loader_rig *rig = *state;
+
+	rig->buffer = make_object("later.kd");
+	modules_refresh(rig->modules);
+	assert_string_equal(symbol_at(rig, clock_now_ns()), "first.kd");
+}
+
+static void test_address_that_was_reused_is_named_by_time(void **state)
+{
+	struct loader_rig *rig = *state;
+
+	modules_add(rig->modules, rig->link.base, rig->uri, 1000);
+	rig->loaded = rig->buffer = make_object("second.kd");
+	modules_add(rig->modules, rig->link.base, rig->uri, 2000);
+	assert_null(symbol_at(rig, 500));
+	assert_string_equal(symbol_at(rig, 1500), "first.kd");
+	assert_string_equal(symbol_at(rig, 2500), "second.kd");
+}
+
+static void test_looping_list_and_uri_of_a_device(void **state)
+{
+	struct loader_rig *rig = *state;
+
+	rig->link.next = (uintptr_t)&rig->link;
+	snprintf(rig->uri, sizeof(rig->uri), "file:///dev/zero");
+	modules_refresh(rig->modules);
+	assert_string_equal(symbol_at(rig, clock_now_ns()), "first.kd");
+}
+
+static void test_demangling(void **state)
+{
+	static const char *const cases[][2] = {
+		{ "_Z4gemmIdLi128EEvm.kd", "void gemm<double, 128>(unsigned long)" },
+		{ "axpy.kd", "axpy" },
+		{ "i", "i" }, /* not `int` */
+		{ "_Zbroken", "_Zbroken" },
+	};
+
+	(void)state;
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		char *name = demangle_kernel(cases[i][0]);
+
+		assert_string_equal(name, cases[i][1]);
+		free(name);
+	}
+}
+
+#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(test_uris),
+		cmocka_unit_test(test_damaged_objects_are_read_within_their_bounds),
+		TEST(test_buffer_that_was_reused_does_not_name_the_kernel),
+		TEST(test_address_that_was_reused_is_named_by_time),
+		TEST(test_looping_list_and_uri_of_a_device),
+		cmocka_unit_test(test_demangling),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
