@@ -23,6 +23,9 @@ void catalog_free(struct catalog *catalog)
 	}
 	array_for_each(api, &catalog->apis)
 		free(*api);
+	array_for_each(region, &catalog->regions)
+		free(*region);
+	array_free(&catalog->regions);
 	array_free(&catalog->hosts);
 	array_free(&catalog->sensors);
 	array_free(&catalog->gpus);

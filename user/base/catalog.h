@@ -51,6 +51,7 @@ struct catalog {
 	ARRAY(struct process) processes;
 	ARRAY(struct kernel) kernels;
 	ARRAY(char *) apis;
+	ARRAY(char *) regions; /* nested ones as "outer/inner"; unique in the catalog */
 	/* The traced time. Launches may reach outside it. */
 	int64_t start_ns, end_ns;
 };

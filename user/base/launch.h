@@ -19,6 +19,7 @@ struct launch {
 	uint32_t queue;   /* numbered within its process */
 	uint32_t thread;  /* 0 if unknown */
 	uint32_t api;     /* the host call that made it, as an id of catalog.apis plus 1; else 0 */
+	uint32_t region;  /* the innermost that it was launched in, as an id plus 1; else 0 */
 	uint32_t grid[3]; /* in work-items; 0 if unknown */
 	uint16_t workgroup[3];
 	uint8_t timing; /* enum timing */

@@ -13,6 +13,7 @@ struct sample {
 	uint32_t sensor; /* indexes the catalog */
 	/* NAN where the source does not say. */
 	float power_w, temperature_c, clock_mhz, busy_percent;
+	float throttled; /* 1 while the firmware says that it holds the clock down, else 0 */
 };
 
 #endif

@@ -70,8 +70,8 @@ static int load_tables(struct reader *reader, struct error *error)
 	return LOAD(TABLE_RECORDING, reader->recording) || LOAD(TABLE_HOSTS, catalog->hosts) ||
 	       LOAD(TABLE_SENSORS, catalog->sensors) || LOAD(TABLE_GPUS, catalog->gpus) ||
 	       LOAD(TABLE_PROCESSES, catalog->processes) || LOAD(TABLE_KERNELS, catalog->kernels) ||
-	       LOAD(TABLE_APIS, catalog->apis) || LOAD(TABLE_TALLIES, reader->tallies) ||
-	       LOAD(TABLE_WARNINGS, reader->warnings);
+	       LOAD(TABLE_APIS, catalog->apis) || LOAD(TABLE_REGIONS, catalog->regions) ||
+	       LOAD(TABLE_TALLIES, reader->tallies) || LOAD(TABLE_WARNINGS, reader->warnings);
 #undef LOAD
 }
 
@@ -272,6 +272,8 @@ static const char *unlisted_id(const struct catalog *catalog, const struct event
 		return "process";
 	if (event->launch.gpu >= catalog->gpus.count)
 		return "GPU";
+	if (event->launch.region > catalog->regions.count)
+		return "region";
 	return event->launch.api > catalog->apis.count ? "API" : NULL;
 }
 

@@ -64,6 +64,10 @@ static const struct column apis[] = {
 	{ "name", 0, FIELD_TEXT, UNKNOWN_ZERO, NULL },
 };
 
+static const struct column regions[] = {
+	{ "name", 0, FIELD_TEXT, UNKNOWN_ZERO, "nested ones as outer/inner" },
+};
+
 static const struct column launches[] = {
 	COLUMN(launch, start_ns, NEVER, NULL),
 	COLUMN(launch, end_ns, NEVER, NULL),
@@ -77,6 +81,7 @@ static const struct column launches[] = {
 	COLUMN(launch, submit_ns, ZERO, "approximate where thread is NULL"),
 	COLUMN(launch, thread, ZERO, NULL),
 	COLUMN(launch, api, ZERO_ELSE_ID, "apis.id"),
+	COLUMN(launch, region, ZERO_ELSE_ID, "regions.id"),
 	NAMED("grid_x", launch, grid[0], ZERO, "in work-items"),
 	NAMED("grid_y", launch, grid[1], ZERO, NULL),
 	NAMED("grid_z", launch, grid[2], ZERO, NULL),
@@ -94,6 +99,7 @@ static const struct column samples[] = {
 	COLUMN(sample, temperature_c, NAN, NULL),
 	COLUMN(sample, clock_mhz, NAN, NULL),
 	COLUMN(sample, busy_percent, NAN, NULL),
+	COLUMN(sample, throttled, NAN, "1 while the firmware holds the clock down"),
 };
 
 static const struct column tallies[] = {
@@ -119,6 +125,7 @@ const struct table schema_tables[TABLE_COUNT] = {
 	[TABLE_PROCESSES] = TABLE(processes, struct process, .numbered = true),
 	[TABLE_KERNELS] = TABLE(kernels, struct kernel, .numbered = true),
 	[TABLE_APIS] = TABLE(apis, char *, .numbered = true),
+	[TABLE_REGIONS] = TABLE(regions, char *, .numbered = true),
 	[TABLE_LAUNCHES] = TABLE(launches, struct launch, .numbered = false),
 	[TABLE_SAMPLES] = TABLE(samples, struct sample, .numbered = false),
 	[TABLE_TALLIES] = TABLE(tallies, struct tally_row, .key = "name"),
@@ -129,13 +136,13 @@ const struct table schema_tables[TABLE_COUNT] = {
 static const char named_launches_view[] =
 	"CREATE VIEW named_launches AS\n"
 	"SELECT k.name, h.name AS host, g.number AS gpu, p.pid, p.command, p.in_scope, l.queue,\n"
-	"  l.thread, a.name AS api, l.submit_ns, l.start_ns, l.end_ns,\n"
+	"  l.thread, a.name AS api, r.name AS region, l.submit_ns, l.start_ns, l.end_ns,\n"
 	"  l.end_ns - l.start_ns AS duration_ns,\n"
 	"  CASE l.timing WHEN 0 THEN 'hardware' WHEN 1 THEN 'polled' END AS timing, l.error_ns,\n"
 	"  l.grid_x, l.grid_y, l.grid_z, l.workgroup_x, l.workgroup_y, l.workgroup_z\n"
 	"FROM launches l JOIN kernels k ON k.id = l.kernel JOIN processes p ON p.id = l.process\n"
 	"  JOIN gpus g ON g.id = l.gpu JOIN hosts h ON h.id = g.host\n"
-	"  LEFT JOIN apis a ON a.id = l.api;\n";
+	"  LEFT JOIN apis a ON a.id = l.api LEFT JOIN regions r ON r.id = l.region;\n";
 
 static const char *sql_type(enum field_type type)
 {

@@ -51,13 +51,15 @@ static bool mirror_catalog(struct catalog *to, const struct catalog *from)
 	to->end_ns = from->end_ns;
 	return append_new(&to->hosts, &from->hosts) && append_new(&to->sensors, &from->sensors) &&
 	       append_new(&to->gpus, &from->gpus) && append_new(&to->processes, &from->processes) &&
-	       append_new(&to->kernels, &from->kernels) && append_new(&to->apis, &from->apis);
+	       append_new(&to->kernels, &from->kernels) && append_new(&to->apis, &from->apis) &&
+	       append_new(&to->regions, &from->regions);
 }
 
 static void free_mirror(struct catalog *mirror)
 {
 	mirror->hosts.count = mirror->sensors.count = mirror->gpus.count = 0;
-	mirror->processes.count = mirror->kernels.count = mirror->apis.count = 0;
+	mirror->processes.count = mirror->kernels.count = mirror->apis.count =
+		mirror->regions.count = 0;
 	catalog_free(mirror);
 }
 

@@ -186,7 +186,8 @@ int writer_add_catalog(struct writer *writer, const struct catalog *catalog, str
 #define INSERT(id, array) insert_appended(writer, id, (array).items, (array).count, error)
 	if (INSERT(TABLE_HOSTS, catalog->hosts) || INSERT(TABLE_SENSORS, catalog->sensors) ||
 	    INSERT(TABLE_GPUS, catalog->gpus) || INSERT(TABLE_PROCESSES, catalog->processes) ||
-	    INSERT(TABLE_KERNELS, catalog->kernels) || INSERT(TABLE_APIS, catalog->apis))
+	    INSERT(TABLE_KERNELS, catalog->kernels) || INSERT(TABLE_APIS, catalog->apis) ||
+	    INSERT(TABLE_REGIONS, catalog->regions))
 		return -1;
 #undef INSERT
 	writer->recording.start_ns = catalog->start_ns;

@@ -71,6 +71,7 @@ bool gpu_metrics_parse(const uint8_t *table, size_t size, struct sample *sample)
 	if (read_field(table, size, layout->firmware_time, sizeof(ticks), &ticks) &&
 	    ticks <= INT64_MAX / FIRMWARE_TICK_NS)
 		sample->device_ns = ticks * FIRMWARE_TICK_NS;
+	sample->throttled = NAN;
 	sample->power_w = read_small(table, size, layout->power);
 	sample->temperature_c = read_small(table, size, layout->temperature);
 	sample->clock_mhz = read_small(table, size, layout->clock);

@@ -154,7 +154,8 @@ static bool smi_read(void *handle, struct sample *sample)
 	    sample->count == UINT64_MAX)
 		return false;
 	sample->time_ns = clock_now_ns();
-	sample->power_w = sample->temperature_c = sample->clock_mhz = sample->busy_percent = NAN;
+	sample->power_w = sample->temperature_c = sample->clock_mhz = sample->busy_percent =
+		sample->throttled = NAN;
 	sample->device_ns = timestamp <= INT64_MAX ? timestamp : 0;
 	/* Newer releases give the time at which the driver filled the table. */
 	if (sample->device_ns > began_ns - HOST_CLOCK_NS && sample->device_ns <= sample->time_ns) {

@@ -113,7 +113,7 @@ static int check_counter(struct series_set *set, const struct series *series)
 /* Readings of power are joined by straight lines. */
 static int add_samples(struct series_set *set, const struct series *series, uint32_t sensor)
 {
-	struct sample sample = { 0, 0, 0, sensor, NAN, NAN, NAN, NAN };
+	struct sample sample = { 0, 0, 0, sensor, NAN, NAN, NAN, NAN, NAN };
 	long double energy_uj = 0;
 
 	for (size_t i = 0; i < series->points.count; i++) {
