@@ -100,7 +100,9 @@ static int write_step(struct simulation *simulation, struct writer *writer, int6
 			return error_no_memory(error);
 	}
 	for (uint32_t i = 0; i < SENSORS; i++) {
-		struct sample sample = { now_ns, now_ns - START_NS / 2, 0, i, NAN, 50, 1700, 100 };
+		struct sample sample = {
+			now_ns, now_ns - START_NS / 2, 0, i, NAN, 50, 1700, 100, 0
+		};
 
 		simulation->energy_nj[i] += BASELINE_W * STEP_NS;
 		sample.count = (uint64_t)(simulation->energy_nj[i] / 1e3);

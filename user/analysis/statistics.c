@@ -66,7 +66,7 @@ static void judge(struct difference *difference, double adjusted_p)
 
 struct difference difference_test(const struct spread *from, const struct spread *to)
 {
-	struct difference result = { NAN, NAN, NAN, NAN, NAN, NAN, VERDICT_UNKNOWN };
+	struct difference result = { NAN, NAN, NAN, NAN, NAN, VERDICT_UNKNOWN };
 	double from_variance, variance, share, freedom, width;
 
 	if (from->count && to->count)
