@@ -13,13 +13,14 @@ struct workload {
 	const char *name;
 	uint32_t names, gpus; /* on one sensor, all busy */
 	double shortest_us, longest_us;
+	bool skewed; /* a name is launched in inverse proportion to its rank */
 };
 
 static const struct workload workloads[] = {
-	{ "5,000 names of 3-100 us", NAMES, 1, 3, 100 },
-	{ "5,000 names of 30-400 us", NAMES, 1, 30, 400 },
-	{ "5,000 names of 30-400 us, 2 GPUs", NAMES, 2, 30, 400 },
-	{ "50 names of 30-400 us", 50, 1, 30, 400 },
+	{ "5,000 names, equally often", NAMES, 1, 3, 100, false },
+	{ "5,000 names, skewed", NAMES, 1, 3, 100, true },
+	{ "5,000 names, skewed, 2 GPUs", NAMES, 2, 30, 400, true },
+	{ "50 names", 50, 1, 30, 400, false },
 };
 
 static bool describe(const struct workload *workload, struct catalog *catalog)
@@ -46,9 +47,11 @@ static bool feed(const struct workload *workload, uint64_t launches, struct anal
 		lengths_ns[i] = NS_PER_US * random_log_uniform(&random, workload->shortest_us,
 							       workload->longest_us);
 	for (uint64_t i = 0; i < launches; i++) {
-		struct launch launch = { .kernel = random_below(&random, workload->names),
-					 .gpu = free_ns[1] < free_ns[0] };
+		struct launch launch = { .gpu = free_ns[1] < free_ns[0] };
 
+		launch.kernel = workload->skewed
+					? (uint32_t)random_log_uniform(&random, 1, workload->names)
+					: random_below(&random, workload->names);
 		launch.start_ns = free_ns[launch.gpu];
 		launch.end_ns = free_ns[launch.gpu] += lengths_ns[launch.kernel];
 		for (; sample.time_ns <= launch.start_ns; sample.time_ns += NS_PER_MS) {

@@ -16,6 +16,11 @@
 #define FLOOR 0.003
 /* A part is told from its neighbours if this much, at most, is left of the prior's spread. */
 #define IDENTIFIED 0.35
+/*
+ * That a ceiling is divided by demand is an assumption, and demand depends on the baseline. It is
+ * taken to be off by this part of the prior's spread.
+ */
+#define CONTESTED 0.07
 /* Polls cannot see the command processor's gap between two kernels, and count it to one. */
 #define DISPATCH_GAP_S 3e-6
 
@@ -24,6 +29,7 @@ struct share {
 	double dynamic_j;
 	double noise_s;        /* times the noise, the variance of its residuals */
 	double minor_s;        /* its time, among others, in classes with no unknown of their own */
+	double contested_s;    /* at the ceiling, with other parts */
 	double clipped_j;      /* drawn just outside the stretch, or seen just outside it */
 	double *sensitivity_s; /* to each unknown; NULL if it has none of its own */
 };
@@ -78,11 +84,11 @@ static void add_predictions(struct division *division)
 
 		class->power_w = time->running_s > 0 ? energy_j / time->running_s : power_w[term];
 		share->dynamic_j += busy_s * class->power_w;
+		share->contested_s += time->contested_s;
 		share->clipped_j += regression->prior.spread_w * fabs(busy_s - time->running_s);
 		if (!share->sensitivity_s)
 			continue;
-		/* At the ceiling, an error in its rivals' power matters as much as one in its own.
-		 */
+		/* At the ceiling, errors in its rivals' powers matter as much as its own. */
 		share->sensitivity_s[unknown] += time->free_s + M_SQRT2 * time->contested_s;
 		share->sensitivity_s[TERM_CEILING] += time->ceiling_s;
 	}
@@ -151,7 +157,8 @@ static double power_doubt_j(const struct regression *regression, const struct sh
 	const double *sensitivity_s = share->sensitivity_s;
 	size_t n = regression->prior.count;
 	double minor_j = share->minor_s * regression->prior.spread_w;
-	double variance = minor_j * minor_j;
+	double contested_j = share->contested_s * CONTESTED * regression->prior.spread_w;
+	double variance = minor_j * minor_j + contested_j * contested_j;
 
 	for (size_t i = 0; sensitivity_s && i < n; i++)
 		variance += sensitivity_s[i] *

@@ -24,6 +24,7 @@
 /* The ceiling is approached from below, where there is time at it to measure it by. */
 #define FIRST_CEILING 0.95
 #define CEILING_ROUNDS 5
+#define SETTLED 0.002 /* a change of the misfit that is not worth another round */
 /* Free to choose when it is hit, a ceiling always fits a little better. It must beat this. */
 #define CEILING_GAIN 0.9
 /* Less carry-over than this is not worth the noise that differencing adds. */
@@ -40,6 +41,8 @@
 
 /* Where the classes with unknowns have less of the time than this, overlap's answer stands. */
 #define RESOLVABLE 0.2
+/* With less than this, the others are noise that single windows cannot see through. */
+#define FINELY_RESOLVABLE 0.75
 
 struct model {
 	struct design_settings settings;
@@ -76,15 +79,19 @@ static bool runs_concurrently(const struct stretch *stretch)
 }
 
 /* The powers say when the ceiling is hit, and that in turn changes the powers. */
-static bool iterate(struct fit *fit, struct model *model, int rounds)
+static bool iterate(struct fit *fit, struct model *model)
 {
 	struct regression *regression = fit->regression;
 
-	for (int round = 0; round < rounds; round++) {
+	for (int round = 0; round < CEILING_ROUNDS; round++) {
+		double misfit = regression->misfit;
+
 		memcpy(model->demand_w, regression->power_w,
 		       regression->design.term_count * sizeof(double));
 		if (!solve(fit, &model->settings))
 			return false;
+		if (round > 0 && fabs(regression->misfit - misfit) < SETTLED * misfit)
+			break;
 	}
 	return true;
 }
@@ -102,7 +109,7 @@ static bool choose_ceiling(struct fit *fit, struct model *model)
 	additive_misfit = regression->misfit;
 	regression->power_w[TERM_CEILING] = FIRST_CEILING * regression->prior.mean_w[TERM_CEILING];
 	model->settings.power_w = model->demand_w;
-	if (!iterate(fit, model, CEILING_ROUNDS))
+	if (!iterate(fit, model))
 		return false;
 	if (regression_rules_out(regression, regression->misfit, CEILING_GAIN * additive_misfit))
 		return true;
@@ -140,7 +147,7 @@ static bool choose_model(struct fit *fit, enum scale scale)
 		settings->carry = CARRY;
 	if (due && (settings->power_w || settings->carry > 0)) {
 		if (!calibrate(fit, scale) || !solve(fit, settings) ||
-		    (settings->power_w && !iterate(fit, model, CEILING_ROUNDS)))
+		    (settings->power_w && !iterate(fit, model)))
 			return false;
 	} else if (settings->carry > 0 && !solve(fit, settings)) {
 		return false;
@@ -194,7 +201,8 @@ static bool run(struct fit *fit)
 
 	if (!choose_model(fit, SCALE_COARSE))
 		return false;
-	if (coarse->unresolved > UNRESOLVED) {
+	if (coarse->unresolved > UNRESOLVED &&
+	    fit->regression->prior.resolvable >= FINELY_RESOLVABLE) {
 		if (!choose_model(fit, SCALE_FINE))
 			return false;
 		if (fine->unresolved < FINE_GAIN * coarse->unresolved)

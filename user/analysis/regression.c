@@ -32,6 +32,8 @@
  */
 #define RULED_OUT 6
 #define RULED_OUT_FRACTION 0.03
+/* Measured from only this many equations, the noise may well be nearly twice what it seems. */
+#define FEW_EQUATIONS 20.0
 /* Residuals are summed over this many equations to see what does not average out. */
 #define BLOCK 8
 /* Drift over more equations than this is no noise: it goes to whoever runs, with the residuals. */
@@ -266,6 +268,7 @@ static void measure_noise(struct regression *regression)
 	noise = MAX((1 + 2 * blended) * differenced.single, differenced.blocks);
 	/* One imagined equation of ordinary noise stands in where there are too few to tell. */
 	noise = (noise + noise_of_power(regression, ROUGH_NOISE * spread_w)) / (freedom + 1);
+	noise *= 1 + FEW_EQUATIONS / (freedom + FEW_EQUATIONS / 4);
 	regression->noise = MAX(noise, noise_of_power(regression, LEAST_NOISE * spread_w));
 	/* What the blocks hold beyond two standard errors of plain noise. */
 	slow = own.blocks -

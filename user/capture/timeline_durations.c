@@ -104,9 +104,9 @@ double durations_mean_ns(const struct durations *durations, uint64_t kind)
 	if (!kind)
 		return SHORTEST_NS;
 	HASH_FIND(hh, durations->by_kind, &kind, sizeof(kind), duration);
-	count = duration ? duration->count + duration->trial_count : 0;
-	if (count == 0)
+	if (!duration || duration->count + duration->trial_count == 0)
 		return MAX(typical_ns, SHORTEST_NS);
+	count = duration->count + duration->trial_count;
 	total_ns = duration->total_ns + duration->trial_ns;
 	/* A kind that no poll has caught running is short, but not nothing. */
 	if (total_ns <= 0)
