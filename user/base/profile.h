@@ -3,12 +3,24 @@
 #define BASE_PROFILE_H
 
 #include "base/array.h"
+#include "base/distribution.h"
 #include "base/tally.h"
+#include "base/transients.h"
+
+/* The key and name of the row of launches that were made in no region. */
+#define NO_REGION_NAME "[no region]"
+#define POWER_LEVEL_W 10
 
 enum grouping {
 	BY_KERNEL,
 	BY_PROCESS,
 	BY_GPU,
+	BY_REGION,
+};
+
+/* What an analysis works out only when asked. The fields that belong to each are zero otherwise. */
+struct details {
+	bool histograms, waits, transients;
 };
 
 enum row_timing {
@@ -37,10 +49,37 @@ struct profile_sensor {
 	double period_ms, baseline_w;
 	enum baseline_source baseline_source;
 	double energy_j, kernels_j, others_j, idle_j, unattributed_j;
+	double gap_j; /* waits: the part of idle_j between one kernel and the next on its GPU */
+	struct transients transients;
+};
+
+/* Each holds only the calls for which the quantity is known one by one, which may be none. */
+struct row_histograms {
+	/* Calls that had whole sensor steps to themselves; for the last, also a known grid. */
+	struct distribution energy_mj, power_w, item_nj;
+	/* Calls with hardware times, or with polled times that are good to a tenth at each end. */
+	struct distribution duration_us;
+	double duration_error_us; /* the most that one of those may be off */
+	double items;             /* work-items of all its calls; NAN if a grid is unknown */
+};
+
+struct row_waits {
+	struct distribution delay_us; /* from submit to start, of the calls with a submit time */
+	uint64_t approximate_calls;   /* of those: seen only in the ring, or with a polled start */
+	/* The GPU's idle time before its calls, at its share of the baseline; NAN without one. */
+	double gap_s, gap_j;
+};
+
+/* The spikes that it caused, on any sensor. */
+struct row_spikes {
+	uint64_t count;
+	double peak_w, excess_j;
 };
 
 struct profile_row {
-	/* By kernel both are its name; by process the PID and command; by GPU its number and model.
+	/*
+	 * By kernel or region both are its name; by process the PID and command; by GPU its number
+	 * and model. With a split by grid, the key also names the range of sizes.
 	 */
 	char *key, *name;
 	uint64_t calls;
@@ -51,6 +90,34 @@ struct profile_row {
 	double dynamic_j, dynamic_low_j, dynamic_high_j;
 	enum row_timing timing;
 	enum basis basis;
+	double whole_calls;    /* counts a call that an edge of the time cuts by its part */
+	ARRAY(char *) members; /* the kernels of a group; else empty */
+	uint64_t grid_least, grid_most; /* in work-items, with a split by grid; 0 if unknown */
+	bool filtered;                  /* its kernels do not pass the filter */
+	struct row_histograms histograms;
+	struct row_waits waits;
+	struct row_spikes spikes;
+};
+
+/* The rows' joules drawn at one level of power, by how well each call's power is known. */
+struct power_level {
+	double energy_j[BASIS_SHARED + 1];
+};
+
+/* The rows that a filter or a limit has taken out. They are still in each sensor's kernels_j. */
+struct hidden_rows {
+	uint64_t count, calls;
+	double time_s, energy_j;
+};
+
+struct work {
+	const char *pattern, *unit; /* not owned; no pattern means the whole run */
+	double given;
+	bool per_call;
+	uint64_t rows, calls;
+	double amount, energy_j;                         /* in all */
+	double per_joule, per_joule_low, per_joule_high; /* NAN if unknown */
+	const char *unknown_because;                     /* static; else NULL */
 };
 
 struct warning {
@@ -65,11 +132,19 @@ struct profile {
 	ARRAY(struct profile_row) rows; /* in scope only, largest energy first */
 	ARRAY(struct warning) warnings;
 	int64_t tallies[TALLY_COUNT];
+	struct details details;
+	bool split_by_grid;
+	double from_s, to_s;              /* the time that was asked for; both 0 for all of it */
+	ARRAY(struct power_level) levels; /* histograms: level i starts at i * POWER_LEVEL_W */
+	/* These two are filled when the rows are selected for printing. */
+	struct hidden_rows hidden;
+	ARRAY(struct work) works;
 };
 
 /* False when memory runs out. */
 bool profile_warn(struct profile *profile, const char *code, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));
+void profile_row_free(struct profile_row *row);
 void profile_free(struct profile *profile);
 
 #endif
