@@ -10,7 +10,7 @@ double transients_time_s(const struct transients *transients, enum power_state s
 }
 
 double transients_gauge(const struct transients *transients, enum power_state state,
-			enum gauge gauge)
+			enum gauge_kind gauge)
 {
 	const struct state_totals *totals = &transients->states[state];
 

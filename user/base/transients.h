@@ -17,7 +17,7 @@ enum power_state {
 	STATE_COUNT,
 };
 
-enum gauge {
+enum gauge_kind {
 	GAUGE_CLOCK_MHZ,
 	GAUGE_TEMPERATURE_C,
 	GAUGE_BUSY_PERCENT,
@@ -55,7 +55,7 @@ struct transients {
 /* These give NAN where it is unknown. */
 double transients_time_s(const struct transients *transients, enum power_state state);
 double transients_gauge(const struct transients *transients, enum power_state state,
-			enum gauge gauge);
+			enum gauge_kind gauge);
 
 /* Lists a copy of the spike if it is among the highest. Both are false when memory runs out. */
 bool transients_list(struct transients *transients, const struct spike *spike);
