@@ -8,6 +8,7 @@
 int trace_main(int argc, char **argv);
 int report_main(int argc, char **argv);
 int import_main(int argc, char **argv);
+int export_main(int argc, char **argv);
 int compare_main(int argc, char **argv);
 
 #endif

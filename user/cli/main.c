@@ -12,6 +12,7 @@ static const struct {
 } subcommands[] = {
 	{ "report", report_main },
 	{ "import", import_main },
+	{ "export", export_main },
 	{ "compare", compare_main },
 };
 

@@ -164,7 +164,7 @@ static error_t parse_option(int key, char *value, struct argp_state *state)
 		if (!state->quoted)
 			argp_error(
 				state,
-				"'%s' is not a subcommand (report, compare, import); to trace a command, "
+				"'%s' is not a subcommand (report, compare, export, import); to trace a command, "
 				"put -- before it",
 				value);
 		options->command = state->argv + state->next - 1;
@@ -186,6 +186,7 @@ static const struct argp trace_argp = {
 	       "Subcommands, each with its own --help:\n"
 	       "  report FILE...   print a recording as a table, CSV or JSON\n"
 	       "  compare A B...   compare runs: time, energy, and whether they really differ\n"
+	       "  export FILE      write a recording for Perfetto, Vampir or a spreadsheet\n"
 	       "  import ...       make a recording from other tools' files\n\n"
 	       "Examples:\n"
 	       "  sudo gpuenergy-trace -p 1234            until Ctrl-C or its exit\n"

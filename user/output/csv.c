@@ -7,19 +7,11 @@
 
 static int print_text(const char *text, FILE *stream)
 {
-	char *printable = text_as_printable(text), *cell;
-	const char *first;
-	int length;
+	char *cell = text_as_cell(text);
 
-	if (!printable)
+	if (!cell)
 		return -1;
-	/* Spreadsheets run a cell that starts like a formula, quoted or not. */
-	first = printable + strspn(printable, " ");
-	length = asprintf(&cell, "%s%s", *first && strchr("=+-@", *first) ? "'" : "", printable);
-	free(printable);
-	if (length < 0)
-		return -1;
-	csv_fwrite(stream, cell, length);
+	csv_fwrite(stream, cell, strlen(cell));
 	fputc(',', stream);
 	free(cell);
 	return 0;

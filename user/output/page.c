@@ -46,15 +46,12 @@ static size_t line_length(const char *text, size_t width)
 
 void page_paragraph(struct page *page, const char *format, ...)
 {
-	char *raw, *text = NULL;
+	char *text;
 	va_list arguments;
 	int indent = 0;
 
 	va_start(arguments, format);
-	if (vasprintf(&raw, format, arguments) >= 0) {
-		text = text_as_printable(raw);
-		free(raw);
-	}
+	text = text_format_printable(format, arguments);
 	va_end(arguments);
 	page->failed |= !text;
 	for (const char *line = text; line && *line; indent = INDENT) {

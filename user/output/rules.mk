@@ -1,10 +1,16 @@
-# Tracing needs neither library. JSON=0 or CSV=0 leaves one out even where it is installed.
+# Tracing needs none of the libraries. JSON=0, CSV=0 or PERFETTO=0 leaves one out even where it is installed.
 ifndef JSON
 JSON := $(call has_header,jansson.h)
 endif
 ifndef CSV
 CSV := $(call has_header,csv.h)
 endif
+PROTOC_C ?= protoc-c
+ifndef PERFETTO
+PERFETTO := $(and $(shell command -v $(PROTOC_C)),$(call has_header,protobuf-c/protobuf-c.h))
+endif
+
+SOURCES += $(addprefix user/output/export/,export.c lanes.c)
 
 ifeq ($(JSON),1)
 override CPPFLAGS += -DHAVE_JSON
@@ -16,6 +22,21 @@ endif
 ifeq ($(CSV),1)
 override CPPFLAGS += -DHAVE_CSV
 override LDLIBS += -lcsv
+SOURCES += user/output/export/csv.c
 else
 SOURCES := $(filter-out user/output/csv.c,$(SOURCES))
+endif
+
+ifeq ($(PERFETTO),1)
+override CPPFLAGS += -DHAVE_PERFETTO
+override LDLIBS += -lprotobuf-c
+PERFETTO_SOURCES := $(wildcard user/output/export/perfetto*.c) $(BUILD)/generated/perfetto.pb-c.c
+SOURCES += $(PERFETTO_SOURCES)
+
+$(BUILD)/generated/%.pb-c.c $(BUILD)/generated/%.pb-c.h: user/output/export/%.proto
+	@echo "  PROTOC  $<"; mkdir -p $(@D)
+	$(Q)$(PROTOC_C) --proto_path=$(<D) --c_out=$(@D) $<
+
+$(foreach kind,obj sanitized,$(PERFETTO_SOURCES:%.c=$(BUILD)/$(kind)/%.o)): \
+	$(BUILD)/generated/perfetto.pb-c.h
 endif

@@ -68,3 +68,28 @@ char *text_as_printable(const char *text)
 {
 	return escape(text, true);
 }
+
+char *text_format_printable(const char *format, va_list arguments)
+{
+	char *raw, *text;
+
+	if (vasprintf(&raw, format, arguments) < 0)
+		return NULL;
+	text = text_as_printable(raw);
+	free(raw);
+	return text;
+}
+
+char *text_as_cell(const char *text)
+{
+	char *printable = text_as_printable(text), *cell;
+	const char *first;
+
+	if (!printable)
+		return NULL;
+	first = printable + strspn(printable, " ");
+	if (asprintf(&cell, "%s%s", *first && strchr("=+-@", *first) ? "'" : "", printable) < 0)
+		cell = NULL;
+	free(printable);
+	return cell;
+}

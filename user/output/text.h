@@ -3,11 +3,17 @@
 #ifndef OUTPUT_TEXT_H
 #define OUTPUT_TEXT_H
 
-/* Both take NULL as empty, and return an allocated string, or NULL if memory runs out. */
+#include <stdarg.h>
+
+/* All take NULL as empty, and return an allocated string, or NULL if memory runs out. */
 
 /* Valid UTF-8: any other byte becomes \xNN. */
 char *text_as_utf8(const char *text);
 /* The same, also for control characters and those that hide or reorder text. */
 char *text_as_printable(const char *text);
+char *text_format_printable(const char *format, va_list arguments)
+	__attribute__((format(printf, 1, 0)));
+/* Printable, and after an apostrophe if a spreadsheet would run it as a formula, quoted or not. */
+char *text_as_cell(const char *text);
 
 #endif

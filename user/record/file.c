@@ -277,3 +277,14 @@ bool file_has_log(const char *path)
 	return realpath(path, resolved) && !lstat(log_of(resolved).text, &status) &&
 	       S_ISREG(status.st_mode) && status.st_size > 0;
 }
+
+bool file_is_log(const char *path)
+{
+	const char *suffix = strrchr(path, LOG_SUFFIX[0]);
+	char owner[PATH_MAX];
+
+	if (!suffix || strcmp(suffix, LOG_SUFFIX) != 0)
+		return false;
+	snprintf(owner, sizeof(owner), "%.*s", (int)(suffix - path), path);
+	return file_is_recording(owner);
+}

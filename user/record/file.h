@@ -32,5 +32,7 @@ int file_check(const char *path, struct error *error);
 /* Goes by the header alone, so it is true of a damaged or unfinished one as well. */
 bool file_is_recording(const char *path);
 bool file_has_log(const char *path);
+/* Whether it is, or would be taken for, the log of a recording. */
+bool file_is_log(const char *path);
 
 #endif

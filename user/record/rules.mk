@@ -19,6 +19,7 @@ endif
 
 ifeq ($(OTF2),1)
 override CPPFLAGS += -DHAVE_OTF2
+SOURCES += $(wildcard user/output/export/otf2*.c)
 # Debian renames the library.
 override LDLIBS += $(if $(filter /%,$(shell $(CC) -print-file-name=libopen-trace-format2.so)), \
 	-lopen-trace-format2,-lotf2)

@@ -19,6 +19,10 @@ enum {
 	THREAD,
 	QUEUE,
 	DISPATCH,
+	COMMAND,
+	IN_SCOPE,
+	TIMING,
+	TIMING_ERROR,
 	GRID,
 	WORKGROUP = GRID + 3,
 	COUNTER = WORKGROUP + 3,
@@ -37,6 +41,10 @@ static const struct field fields[] = {
 	[THREAD] = { "thread", "thread threadid tid" },
 	[QUEUE] = { "queue", "queue queueid" },
 	[DISPATCH] = { "Dispatch_Id", "dispatchid" },
+	[COMMAND] = { "command", "command" },
+	[IN_SCOPE] = { "in_scope", "inscope" },
+	[TIMING] = { "timing", "timing" },
+	[TIMING_ERROR] = { "timing_error_ns", "timingerror", QUANTITY_TIME },
 	[GRID] = { "grid_x", "gridx gridsizex" },
 	{ "grid_y", "gridy gridsizey" },
 	{ "grid_z", "gridz gridsizez" },
@@ -123,17 +131,20 @@ static int read_gpu(struct trace *trace, uint32_t host, uint32_t *id)
 	return remember(trace, &trace->gpus, (struct known){ host, number, *id });
 }
 
-/* A file has no commands, so its own name stands in. */
+/* Where a file has no commands, its own name stands in. */
 static int read_process(struct trace *trace, uint32_t host, uint32_t *id)
 {
-	struct process process = { .host = host, .uid = UINT32_MAX, .in_scope = true };
+	struct process process = { .host = host, .uid = UINT32_MAX };
 	uint64_t pid;
 
 	if (sheet_index(trace->sheet, PID, UINT32_MAX, &pid))
 		return -1;
 	if (recall(&trace->processes, host, pid, id))
 		return 0;
-	process.command = basename(sheet_name(trace->sheet));
+	process.command = sheet_has(trace->sheet, COMMAND)
+				  ? (char *)sheet_text(trace->sheet, COMMAND)
+				  : basename(sheet_name(trace->sheet));
+	process.in_scope = strcmp(sheet_text(trace->sheet, IN_SCOPE), "0") != 0;
 	process.pid = pid;
 	if (intake_add_process(trace->intake, &process, id))
 		return -1;
@@ -168,6 +179,17 @@ static int read_details(struct sheet *sheet, struct launch *launch)
 	return 0;
 }
 
+/* Polled times must not come back from an export as exact ones. */
+static int read_timing(struct sheet *sheet, struct launch *launch)
+{
+	if (strcmp(sheet_text(sheet, TIMING), "polled") != 0)
+		return 0;
+	launch->timing = TIMING_POLLED;
+	if (sheet_has(sheet, TIMING_ERROR) && sheet_time(sheet, TIMING_ERROR, &launch->error_ns))
+		return -1;
+	return launch->error_ns < 0 ? sheet_fail(sheet, "the timing error is negative") : 0;
+}
+
 static int read_launch(struct trace *trace)
 {
 	struct launch launch = { .timing = TIMING_HARDWARE };
@@ -181,7 +203,7 @@ static int read_launch(struct trace *trace)
 				  launch.end_ns < launch.start_ns ? "before" : "many years after");
 	if (!*sheet_text(sheet, NAME))
 		return sheet_fail(sheet, "the name is missing");
-	if (read_details(sheet, &launch) ||
+	if (read_details(sheet, &launch) || read_timing(sheet, &launch) ||
 	    intake_host(trace->intake, sheet_text(sheet, HOST), &host) ||
 	    read_gpu(trace, host, &launch.gpu) || read_process(trace, host, &launch.process) ||
 	    intake_kernel(trace->intake, sheet_text(sheet, NAME), &launch.kernel))

@@ -34,6 +34,7 @@ struct definition {
 		struct {
 			OTF2_LocationGroupRef creator;
 			uint32_t pid, process_plus_1; /* the importer's notes */
+			bool is_neighbour;
 		} group;
 		struct {
 			OTF2_LocationType type;

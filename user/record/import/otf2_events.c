@@ -102,6 +102,27 @@ static OTF2_CallbackCode on_metric(OTF2_LocationRef location, OTF2_TimeStamp tic
 	return OTF2_CALLBACK_SUCCESS;
 }
 
+static bool find_attribute(const struct definitions *definitions,
+			   const OTF2_AttributeList *attributes, const char *name, uint64_t *found)
+{
+	const struct definition *attribute;
+	OTF2_AttributeValue value;
+	OTF2_AttributeRef ref;
+	OTF2_Type type;
+
+	for (uint32_t i = 0; i < OTF2_AttributeList_GetNumberOfElements(attributes); i++) {
+		if (OTF2_AttributeList_GetAttributeByIndex(attributes, i, &ref, &type, &value))
+			break;
+		attribute = definitions_find(definitions, DEF_ATTRIBUTE, ref);
+		if (attribute && type == OTF2_TYPE_UINT64 &&
+		    !strcmp(definitions_string(definitions, attribute->name), name)) {
+			*found = value.uint64;
+			return true;
+		}
+	}
+	return false;
+}
+
 static OTF2_CallbackCode on_program_begin(OTF2_LocationRef location, OTF2_TimeStamp ticks,
 					  uint64_t position, void *context,
 					  OTF2_AttributeList *attributes, OTF2_StringRef name,
@@ -111,19 +132,12 @@ static OTF2_CallbackCode on_program_begin(OTF2_LocationRef location, OTF2_TimeSt
 	const struct definitions *definitions = &visit->archive->definitions;
 	struct definition *group =
 		definitions_find(definitions, DEF_GROUP, visit->location->parent);
-	const struct definition *attribute;
-	OTF2_AttributeValue value;
-	OTF2_AttributeRef ref;
-	OTF2_Type type;
+	uint64_t value;
 
-	for (uint32_t i = 0; group && i < OTF2_AttributeList_GetNumberOfElements(attributes); i++) {
-		if (OTF2_AttributeList_GetAttributeByIndex(attributes, i, &ref, &type, &value))
-			break;
-		attribute = definitions_find(definitions, DEF_ATTRIBUTE, ref);
-		if (attribute && type == OTF2_TYPE_UINT64 &&
-		    !strcmp(definitions_string(definitions, attribute->name), "ProcessId"))
-			group->group.pid = value.uint64;
-	}
+	if (group && find_attribute(definitions, attributes, "ProcessId", &value))
+		group->group.pid = value;
+	if (group && find_attribute(definitions, attributes, "neighbour", &value))
+		group->group.is_neighbour = value;
 	return OTF2_CALLBACK_SUCCESS;
 }
 
@@ -146,9 +160,16 @@ static OTF2_CallbackCode on_enter(OTF2_LocationRef location, OTF2_TimeStamp tick
 {
 	struct visit *visit = context;
 	const struct definition *region = kernel_region(visit, ref);
+	uint64_t error_ns = 0;
 
 	if (!region)
 		return OTF2_CALLBACK_SUCCESS;
+	/* Polled times must not come back from an export as exact ones. */
+	visit->launch.timing = find_attribute(&visit->archive->definitions, attributes,
+					      "polled_error_ns", &error_ns)
+				       ? TIMING_POLLED
+				       : TIMING_HARDWARE;
+	visit->launch.error_ns = MIN(error_ns, (uint64_t)TIME_MAX_NS - 1);
 	visit->archive->intake->tallies[TALLY_LOST_LAUNCHES]++; /* until its end is seen */
 	visit->running = region;
 	return go_on_unless(visit, to_ns(visit->archive, ticks, &visit->launch.start_ns));

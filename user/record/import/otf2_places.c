@@ -87,6 +87,7 @@ static int place_process(struct intake *intake, const struct definitions *defini
 	if (!group->group.process_plus_1) {
 		process.command = (char *)definitions_string(definitions, group->name);
 		process.pid = group->group.pid;
+		process.in_scope = !group->group.is_neighbour;
 		if (intake_add_process(intake, &process, id))
 			return -1;
 		group->group.process_plus_1 = *id + 1;

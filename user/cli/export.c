@@ -1,0 +1,246 @@
+#include "output/export/export.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <signal.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "cli/commands.h"
+#include "cli/options.h"
+#include "cli/reporting.h"
+#include "record/file.h"
+#include "record/reader.h"
+
+#define MAX_EXPORTERS 16
+#define MAX_OFFSET_S 1e9
+/* Far above rounding, and below what a reader of the report could notice. */
+#define SUM_TOLERANCE 1e-6
+
+enum {
+	OPTION_FORMAT = 0x100,
+	OPTION_TABLE,
+	OPTION_FROM,
+	OPTION_TO,
+};
+
+struct options {
+	struct export_options export;
+	struct analysis_options analysis;
+	const char *recording;
+	bool table_given;
+};
+
+static const struct argp_option option_list[] = {
+	{ "format", OPTION_FORMAT, "FORMAT", 0, "perfetto, otf2 or csv", 0 },
+	{ "output", 'o', "OUT", 0,
+	  "The file, or - for standard output; for OTF2, a folder or NAME.otf2", 0 },
+	{ "table", OPTION_TABLE, "TABLE", 0, "What a CSV file holds: launches (default) or samples",
+	  0 },
+	{ "from", OPTION_FROM, "SECONDS", 0, "Leave out what ends earlier in the recording", 0 },
+	{ "to", OPTION_TO, "SECONDS", 0, "Leave out what starts later", 0 },
+	{ 0 },
+};
+
+static const struct exporter *choose_exporter(struct argp_state *state, const char *value)
+{
+	const char *names[MAX_EXPORTERS + 1] = { NULL };
+	const struct exporter *exporter;
+
+	for (int i = 0; i < MAX_EXPORTERS && exporters[i].name; i++)
+		names[i] = exporters[i].name;
+	exporter = &exporters[option_choice(state, "--format", value, names)];
+	if (!exporter->ops)
+		option_not_built(state, exporter->name, exporter->packages);
+	return exporter;
+}
+
+static void check_options(struct argp_state *state, const struct options *options)
+{
+	const struct export_options *export = &options->export;
+
+	if (!options->recording)
+		argp_error(state, "name a recording, made with -o or by import");
+	else if (!export->exporter)
+		argp_error(state, "give --format perfetto, otf2 or csv");
+	else if (!export->path || !*export->path)
+		argp_error(state, "name the output with -o OUT");
+	else if (options->table_given && !export->exporter->one_table)
+		argp_error(state, "--table goes with --format csv; %s holds both",
+			   export->exporter->name);
+	else if (export->from_s >= export->to_s)
+		argp_error(state, "--from must be less than --to");
+	else if (!strcmp(export->path, "-") &&
+		 (export->exporter->own_files ||
+		  (export->exporter->binary && isatty(STDOUT_FILENO))))
+		argp_error(state, "%s cannot go to %s; give -o a name", export->exporter->name,
+			   export->exporter->own_files ? "standard output" : "a terminal");
+}
+
+static error_t parse_option(int key, char *value, struct argp_state *state)
+{
+	static const char *const table_names[] = { "launches", "samples", NULL };
+	struct options *options = state->input;
+
+	switch (key) {
+	case ARGP_KEY_INIT:
+		state->child_inputs[0] = &options->analysis;
+		return 0;
+	case OPTION_FORMAT:
+		options->export.exporter = choose_exporter(state, value);
+		return 0;
+	case 'o':
+		options->export.path = value;
+		return 0;
+	case OPTION_TABLE:
+		options->export.samples = option_choice(state, "--table", value, table_names);
+		options->table_given = true;
+		return 0;
+	case OPTION_FROM:
+		options->export.from_s = option_number(state, "--from", value, 0, MAX_OFFSET_S);
+		return 0;
+	case OPTION_TO:
+		options->export.to_s = option_number(state, "--to", value, 0, MAX_OFFSET_S);
+		return 0;
+	case ARGP_KEY_ARG:
+		if (options->recording)
+			argp_error(state, "name one recording");
+		options->recording = value;
+		return 0;
+	case ARGP_KEY_END:
+		check_options(state, options);
+		return 0;
+	default:
+		return ARGP_ERR_UNKNOWN;
+	}
+}
+
+static const struct argp export_argp = {
+	.options = option_list,
+	.parser = parse_option,
+	.args_doc = "FILE --format FORMAT -o OUT",
+	.doc = "Write a recording's launches, their joules and the power for other tools.\v"
+	       "A launch's joules are its own measurement only where energy_basis says measured.\n\n"
+	       "Examples:\n"
+	       "  gpuenergy-trace export run.db --format perfetto -o run.pftrace\n"
+	       "  gpuenergy-trace export run.db --format otf2 -o run-otf2\n"
+	       "  gpuenergy-trace export run.db --format csv --table samples -o energy.csv",
+	.children = (const struct argp_child[]){ { .argp = &attribution_argp }, { 0 } },
+};
+
+/* What must be known before the first launch is written. */
+struct survey {
+	struct profile profile;
+	int64_t earliest_ns;
+};
+
+static int survey_event(void *context, const struct event *event)
+{
+	struct survey *survey = context;
+
+	survey->earliest_ns =
+		MIN(survey->earliest_ns,
+		    event->kind == EVENT_LAUNCH ? event->launch.start_ns : event->sample.time_ns);
+	return 0;
+}
+
+static int take_survey(const struct options *options, struct survey *survey, struct error *error)
+{
+	struct reporting_options pass = { .analysis = options->analysis, .observe = survey_event };
+	struct reader *reader = reader_open(options->recording, error);
+	int failed;
+
+	pass.analysis.hooks.context = survey;
+	failed = reader ? reporting_analyse(reader, &pass, &survey->profile, error) : -1;
+	reader_close(reader);
+	if (!failed && options->export.from_s >= survey->profile.duration_s)
+		return error_set(error, "%s lasts %.6g s, so nothing lies after --from %g",
+				 options->recording, survey->profile.duration_s,
+				 options->export.from_s);
+	return failed;
+}
+
+static int export_event(void *export, const struct event *event)
+{
+	if (event->kind == EVENT_SAMPLE)
+		export_add_sample(export, &event->sample);
+	return export_check(export);
+}
+
+static void log_result(const struct export_options *options, const struct profile *profile,
+		       const struct export_result *result)
+{
+	uint64_t viewable_bytes = options->exporter->viewable_bytes;
+	double rows_j = 0;
+
+	reporting_log_caveats(profile);
+	array_for_each(row, &profile->rows)
+		rows_j += row->energy_j;
+	if (fabs(result->kernels_j - rows_j) > SUM_TOLERANCE * rows_j)
+		log_error(
+			"warning (sums_differ): the launches add up to %.7g J and the report to %.7g J; check the baseline",
+			result->kernels_j, rows_j);
+	if (viewable_bytes && result->bytes > viewable_bytes)
+		log_error(
+			"warning (large_trace): %.0f MB may not load in a browser; export a part with --from and --to",
+			result->bytes / 1e6);
+	if (!strcmp(options->path, "-"))
+		return;
+	if (options->samples)
+		log_status("Wrote %s: %" PRIu64 " samples", options->path, result->samples);
+	else
+		log_status("Wrote %s: %" PRIu64 " launches, of which %" PRIu64
+			   " were measured on their own",
+			   options->path, result->launches, result->measured_launches);
+}
+
+static int write_export(struct reader *reader, const struct options *options,
+			const struct survey *survey, struct error *error)
+{
+	struct reporting_options pass = { .analysis = options->analysis, .observe = export_event };
+	const struct catalog *catalog = reader_catalog(reader);
+	struct profile profile = { 0 };
+	struct export_result result;
+	struct export *export;
+	int failed;
+
+	if (catalog->sensors.count != survey->profile.sensors.count)
+		return error_set(error, "%s changed while it was read", options->recording);
+	export = export_open(&options->export, catalog, &survey->profile, survey->earliest_ns,
+			     error);
+	pass.analysis.hooks = (struct analysis_hooks){ export_add_charge, export_add_window, export,
+						       &survey->profile };
+	failed = !export || reporting_analyse(reader, &pass, &profile, error) ||
+		 export_finish(export, &result);
+	if (!failed)
+		log_result(&options->export, &profile, &result);
+	export_close(export);
+	profile_free(&profile);
+	return failed;
+}
+
+int export_main(int argc, char **argv)
+{
+	struct options options = { .export = { .from_s = -INFINITY, .to_s = INFINITY } };
+	struct survey survey = { .earliest_ns = INT64_MAX };
+	struct reader *reader = NULL;
+	struct error error;
+	int failed = 0;
+
+	argv[0] = "gpuenergy-trace export";
+	argp_parse(&export_argp, argc, argv, 0, NULL, &options);
+	/* So that a limit on file size is an error, after which the output is removed. */
+	signal(SIGXFSZ, SIG_IGN);
+	if (file_is_recording(options.export.path) || file_is_log(options.export.path))
+		failed = error_set(&error, "%s is a recording; choose another name for the export",
+				   options.export.path);
+	failed = failed || take_survey(&options, &survey, &error) ||
+		 !(reader = reader_open(options.recording, &error)) ||
+		 write_export(reader, &options, &survey, &error);
+	if (failed)
+		log_error("%s", error.message);
+	reader_close(reader);
+	profile_free(&survey.profile);
+	return failed ? EXIT_FAILURE : EXIT_SUCCESS;
+}

@@ -1,0 +1,173 @@
+/* A table of launches or one of samples, under the headings that `import` reads. */
+#include <csv.h>
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+#include "output/export/exporter.h"
+#include "output/format.h"
+#include "output/text.h"
+
+struct cells {
+	ARRAY(char *) texts;
+};
+
+struct table {
+	const struct export_job *job;
+	struct cells hosts, sensors, commands, kernels, apis; /* quoted once, by id */
+	bool *sensor_seen;
+};
+
+static bool add_cell(struct cells *cells, const char *text)
+{
+	char *cell = text_as_cell(text), *quoted = NULL;
+	size_t size = cell ? csv_write(NULL, 0, cell, strlen(cell)) : 0;
+
+	if (cell && (quoted = calloc(size + 1, 1)))
+		csv_write(quoted, size, cell, strlen(cell));
+	free(cell);
+	if (quoted && array_push(&cells->texts, quoted))
+		return true;
+	free(quoted);
+	return false;
+}
+
+static int open_table(const struct export_job *job, void **state)
+{
+	const struct catalog *catalog = job->catalog;
+	struct table *table = *state = calloc(1, sizeof(*table));
+	bool ok;
+
+	if (!table)
+		return error_no_memory(job->error);
+	table->job = job;
+	table->sensor_seen = calloc(catalog->sensors.count + 1, sizeof(bool));
+	ok = table->sensor_seen;
+	array_for_each(host, &catalog->hosts)
+		ok &= add_cell(&table->hosts, host->name);
+	array_for_each(sensor, &catalog->sensors)
+		ok &= add_cell(&table->sensors, sensor->label);
+	array_for_each(process, &catalog->processes)
+		ok &= add_cell(&table->commands, process->command);
+	array_for_each(kernel, &catalog->kernels)
+		ok &= add_cell(&table->kernels, kernel->name);
+	array_for_each(api, &catalog->apis)
+		ok &= add_cell(&table->apis, *api);
+	fputs(job->samples
+		      ? "time_ns,host,gpu,sensor,energy_j,firmware_ns,reported_power_w,temperature_c,clock_mhz,busy_percent\n"
+		      : "start_ns,end_ns,host,gpu,queue,pid,command,in_scope,energy_j,power_w,energy_basis,"
+			"timing,timing_error_ns,submit_ns,thread,grid_x,grid_y,grid_z,"
+			"workgroup_x,workgroup_y,workgroup_z,dispatch_id,api,name\n",
+	      job->stream);
+	return ok ? 0 : error_no_memory(job->error);
+}
+
+/* Each writes a comma and then the cell, which is empty if the value is unknown. */
+static void put_integer(FILE *stream, int64_t value)
+{
+	if (value)
+		fprintf(stream, ",%" PRId64, value);
+	else
+		fputc(',', stream);
+}
+
+static void put_real(FILE *stream, double value, int digits)
+{
+	if (isfinite(value))
+		fprintf(stream, ",%.*g", digits, value);
+	else
+		fputc(',', stream);
+}
+
+static int write_charge(void *state, const struct charge *charge)
+{
+	const struct table *table = state;
+	const struct launch *launch = &charge->launch;
+	const struct gpu *gpu = &table->job->catalog->gpus.items[launch->gpu];
+	const struct process *process = &table->job->catalog->processes.items[launch->process];
+	FILE *stream = table->job->stream;
+
+	if (table->job->samples)
+		return 0;
+	fprintf(stream, "%" PRId64 ",%" PRId64 ",%s,%" PRIu32 ",%" PRIu32 ",%" PRIu32 ",%s,%d",
+		launch->start_ns, launch->end_ns, table->hosts.texts.items[gpu->host], gpu->number,
+		launch->queue, process->pid, table->commands.texts.items[launch->process],
+		process->in_scope);
+	put_real(stream, charge->basis == CHARGE_UNMEASURED ? NAN : charge->energy_j, 10);
+	put_real(stream, charge->energy_j / charge->time_s, 6);
+	fprintf(stream, ",%s,%s,%" PRId64, charge_basis_names[charge->basis],
+		row_timing_names[launch->timing == TIMING_POLLED ? ROW_POLLED : ROW_HARDWARE],
+		launch->error_ns);
+	put_integer(stream, launch->submit_ns);
+	put_integer(stream, launch->thread);
+	for (int i = 0; i < 3; i++)
+		put_integer(stream, launch->grid[i]);
+	for (int i = 0; i < 3; i++)
+		put_integer(stream, launch->workgroup[i]);
+	fprintf(stream, ",%" PRIu64 ",%s,%s\n", launch->packet,
+		launch->api ? table->apis.texts.items[launch->api - 1] : "",
+		table->kernels.texts.items[launch->kernel]);
+	return 0;
+}
+
+/* The other GPUs on a sensor read 0, as in rocm_smi. One such row tells `import` of the pair. */
+static void write_twins(const struct table *table, const struct sample *sample,
+			const struct gpu *owner)
+{
+	array_for_each(gpu, &table->job->catalog->gpus)
+		if (gpu->sensor == sample->sensor && gpu != owner)
+			fprintf(table->job->stream, "%" PRId64 ",%s,%" PRIu32 ",,0,,,,,\n",
+				sample->time_ns, table->hosts.texts.items[gpu->host], gpu->number);
+}
+
+static int write_sample(void *state, const struct sample *sample)
+{
+	const struct table *table = state;
+	const struct catalog *catalog = table->job->catalog;
+	const struct gpu *owner = export_sensor_owner(catalog, sample->sensor);
+	FILE *stream = table->job->stream;
+	long double energy_j;
+
+	if (!table->job->samples)
+		return 0;
+	fprintf(stream, "%" PRId64 ",%s,", sample->time_ns,
+		table->hosts.texts.items[catalog->sensors.items[sample->sensor].host]);
+	if (owner)
+		fprintf(stream, "%" PRIu32, owner->number);
+	fprintf(stream, ",%s,", table->sensors.texts.items[sample->sensor]);
+	if (export_sample_j(catalog, sample, &energy_j))
+		fprintf(stream, "%.6Lf", energy_j);
+	put_integer(stream, sample->device_ns);
+	put_real(stream, sample->power_w, 6);
+	put_real(stream, sample->temperature_c, 6);
+	put_real(stream, sample->clock_mhz, 6);
+	put_real(stream, sample->busy_percent, 6);
+	fputc('\n', stream);
+	if (!table->sensor_seen[sample->sensor])
+		write_twins(table, sample, owner);
+	table->sensor_seen[sample->sensor] = true;
+	return 0;
+}
+
+static void close_table(void *state, bool keep)
+{
+	struct table *table = state;
+	struct cells *all[] = { &table->hosts, &table->sensors, &table->commands, &table->kernels,
+				&table->apis };
+
+	(void)keep;
+	for (size_t i = 0; i < ARRAY_SIZE(all); i++) {
+		array_for_each(text, &all[i]->texts)
+			free(*text);
+		array_free(&all[i]->texts);
+	}
+	free(table->sensor_seen);
+	free(table);
+}
+
+const struct exporter_ops csv_ops = {
+	.open = open_table,
+	.charge = write_charge,
+	.sample = write_sample,
+	.close = close_table,
+};

@@ -1,0 +1,255 @@
+#include "output/export/export.h"
+
+#include <math.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+
+/* A window on the host's clock may hold 1 ms more or less, which in a short one is a false spike.
+ */
+#define INEXACT_POWER_NS (20 * NS_PER_MS)
+/* Browsers limit a page's memory, and a loaded trace is larger than its file. */
+#define PERFETTO_VIEWABLE_BYTES 500000000
+
+#ifdef HAVE_PERFETTO
+#define PERFETTO_OPS &perfetto_ops
+#else
+#define PERFETTO_OPS NULL
+#endif
+#ifdef HAVE_OTF2
+#define OTF2_OPS &otf2_ops
+#else
+#define OTF2_OPS NULL
+#endif
+#ifdef HAVE_CSV
+#define CSV_OPS &csv_ops
+#else
+#define CSV_OPS NULL
+#endif
+
+const struct exporter exporters[] = {
+	{ "perfetto", PERFETTO_OPS, "libprotobuf-c-dev and protobuf-c-compiler", .binary = true,
+	  .viewable_bytes = PERFETTO_VIEWABLE_BYTES },
+	{ "otf2", OTF2_OPS, "libopen-trace-format2-dev", .own_files = true },
+	{ "csv", CSV_OPS, "libcsv-dev", .one_table = true },
+	{ NULL },
+};
+
+const char *const charge_basis_names[] = {
+	[CHARGE_MEASURED] = "measured",     [CHARGE_KERNEL_MEAN] = "kernel_mean",
+	[CHARGE_SHARED] = "shared",         [CHARGE_PARTIAL] = "partial",
+	[CHARGE_UNMEASURED] = "unmeasured", NULL,
+};
+
+/* The windows of one sensor that have yet to become a step of its power. */
+struct curve {
+	int64_t start_ns, end_ns;
+	double energy_j;
+	bool begun;
+};
+
+struct export
+{
+	struct export_job job;
+	const struct exporter_ops *ops;
+	void *state;
+	int64_t from_ns, to_ns;
+	struct export_result result;
+	bool failed, finished, removable;
+	struct curve curves[]; /* by sensor */
+};
+
+const struct gpu *export_sensor_owner(const struct catalog *catalog, uint32_t sensor)
+{
+	array_for_each(gpu, &catalog->gpus)
+		if (gpu->sensor == sensor)
+			return gpu;
+	return NULL;
+}
+
+bool export_sample_j(const struct catalog *catalog, const struct sample *sample,
+		     long double *energy_j)
+{
+	*energy_j = (long double)sample->count *
+		    catalog->sensors.items[sample->sensor].joules_per_count;
+	return sample->count != UINT64_MAX;
+}
+
+static int cannot_write(const struct export *export)
+{
+	const char *path = export->job.path;
+
+	return error_set(export->job.error, "cannot write %s: %m",
+			 strcmp(path, "-") != 0 ? path : "the export");
+}
+
+static int open_stream(struct export *export)
+{
+	struct export_job *job = &export->job;
+	struct stat status;
+
+	if (!strcmp(job->path, "-")) {
+		job->stream = stdout;
+		return 0;
+	}
+	job->stream = fopen(job->path, "we");
+	if (!job->stream)
+		return cannot_write(export);
+	export->removable = !lstat(job->path, &status) && S_ISREG(status.st_mode);
+	return 0;
+}
+
+static int64_t limit_ns(const struct catalog *catalog, double offset_s)
+{
+	if (isinf(offset_s))
+		return offset_s < 0 ? INT64_MIN : INT64_MAX;
+	return catalog->start_ns + llround(offset_s * NS_PER_S);
+}
+
+struct export *export_open(const struct export_options *options, const struct catalog *catalog,
+			   const struct profile *profile, int64_t earliest_ns, struct error *error)
+{
+	struct export *export =
+		calloc(1, sizeof(*export) + catalog->sensors.count * sizeof(struct curve));
+
+	if (!export) {
+		error_format(error, "out of memory");
+		return NULL;
+	}
+	export->ops = options->exporter->ops;
+	export->from_ns = limit_ns(catalog, options->from_s);
+	export->to_ns = limit_ns(catalog, options->to_s);
+	export->job = (struct export_job){
+		.catalog = catalog,
+		.profile = profile,
+		.path = options->path,
+		.samples = options->samples,
+		.start_ns = MAX(export->from_ns, catalog->start_ns),
+		.shift_ns = -MIN(MIN(earliest_ns, catalog->start_ns), 0),
+		.error = error,
+	};
+	if ((!options->exporter->own_files && open_stream(export)) ||
+	    export->ops->open(&export->job, &export->state)) {
+		export_close(export);
+		return NULL;
+	}
+	return export;
+}
+
+/* Straight after each write, while errno still says why it failed. */
+static void note(struct export *export, int status)
+{
+	export->failed = status ||
+			 (export->job.stream && ferror(export->job.stream) && cannot_write(export));
+}
+
+static bool is_wanted(const struct export *export, int64_t start_ns, int64_t end_ns)
+{
+	return !export->failed && end_ns >= export->from_ns && start_ns <= export->to_ns;
+}
+
+void export_add_charge(void *context, const struct charge *charge)
+{
+	struct export *export = context;
+	const struct launch *launch = &charge->launch;
+
+	if (export->job.catalog->processes.items[launch->process].in_scope)
+		export->result.kernels_j += charge->energy_j;
+	if (!is_wanted(export, launch->start_ns, launch->end_ns))
+		return;
+	export->result.launches++;
+	export->result.measured_launches += charge->basis == CHARGE_MEASURED;
+	note(export, export->ops->charge(export->state, charge));
+}
+
+void export_add_sample(struct export *export, const struct sample *sample)
+{
+	if (!is_wanted(export, sample->time_ns, sample->time_ns))
+		return;
+	export->result.samples++;
+	note(export, export->ops->sample(export->state, sample));
+}
+
+static void draw(struct export *export, uint32_t sensor, double power_w)
+{
+	if (!export->failed && export->ops->power)
+		note(export, export->ops->power(export->state, sensor,
+						export->curves[sensor].start_ns, power_w));
+}
+
+static void draw_pending(struct export *export, uint32_t sensor)
+{
+	struct curve *curve = &export->curves[sensor];
+
+	if (curve->end_ns <= curve->start_ns)
+		return;
+	draw(export, sensor, curve->energy_j * NS_PER_S / (curve->end_ns - curve->start_ns));
+	curve->start_ns = curve->end_ns;
+	curve->energy_j = 0;
+}
+
+void export_add_window(void *context, const struct sensor_window *window)
+{
+	struct export *export = context;
+	struct curve *curve = &export->curves[window->sensor];
+
+	if (!is_wanted(export, window->start_ns, window->end_ns))
+		return;
+	if (!curve->begun)
+		*curve = (struct curve){ window->start_ns, window->start_ns, .begun = true };
+	if (isnan(window->energy_j))
+		draw_pending(export, window->sensor);
+	else
+		curve->energy_j += window->energy_j;
+	curve->end_ns = window->end_ns;
+	if (isnan(window->energy_j) || window->exact ||
+	    curve->end_ns - curve->start_ns >= INEXACT_POWER_NS)
+		draw_pending(export, window->sensor);
+}
+
+int export_check(struct export *export)
+{
+	return export->failed ? -1 : 0;
+}
+
+int export_finish(struct export *export, struct export_result *result)
+{
+	FILE *stream = export->job.stream;
+
+	/* A viewer would hold the last power until the end of the trace. */
+	for (uint32_t sensor = 0; sensor < export->job.catalog->sensors.count; sensor++) {
+		draw_pending(export, sensor);
+		if (export->curves[sensor].begun)
+			draw(export, sensor, 0);
+	}
+	if (!export->failed && export->ops->finish)
+		note(export, export->ops->finish(export->state));
+	if (export->failed)
+		return -1;
+	if (stream) {
+		off_t bytes = ftello(stream);
+
+		export->result.bytes = MAX(bytes, 0);
+		export->job.stream = NULL;
+		if (stream == stdout ? fflush(stream) : fclose(stream))
+			return cannot_write(export);
+	}
+	*result = export->result;
+	export->finished = true;
+	return 0;
+}
+
+void export_close(struct export *export)
+{
+	if (!export)
+		return;
+	if (export->state)
+		export->ops->close(export->state, export->finished);
+	if (export->job.stream && export->job.stream != stdout)
+		fclose(export->job.stream);
+	if (export->removable && !export->finished)
+		unlink(export->job.path);
+	free(export);
+}

@@ -1,0 +1,38 @@
+/* Writes a recording's launches and samples for other tools, as an analysis goes through them. */
+#ifndef OUTPUT_EXPORT_EXPORT_H
+#define OUTPUT_EXPORT_EXPORT_H
+
+#include "output/export/exporter.h"
+
+struct export_options {
+	const struct exporter *exporter;
+	const char *path; /* "-" for standard output */
+	bool samples;
+	double from_s, to_s; /* since the recording's start; infinite for no limit */
+};
+
+struct export_result {
+	uint64_t launches, measured_launches, samples; /* written */
+	uint64_t bytes;                                /* 0 if unknown */
+	double kernels_j; /* of all launches in scope, written or not */
+};
+
+struct export;
+
+/*
+ * `earliest_ns` is the time of the recording's first event. NULL and a cause on failure. The
+ * arguments must outlive it: later causes go to the same error.
+ */
+struct export *export_open(const struct export_options *options, const struct catalog *catalog,
+			   const struct profile *profile, int64_t earliest_ns, struct error *error);
+/* The first two are the analysis's hooks. After a failure they all do nothing. */
+void export_add_charge(void *context, const struct charge *charge);
+void export_add_window(void *context, const struct sensor_window *window);
+void export_add_sample(struct export *export, const struct sample *sample);
+/* Both return 0, or -1 if anything has failed so far. */
+int export_check(struct export *export);
+int export_finish(struct export *export, struct export_result *result);
+/* Removes the output unless it was finished: part of a trace looks like a whole one. */
+void export_close(struct export *export);
+
+#endif

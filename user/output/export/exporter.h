@@ -1,0 +1,65 @@
+/* The export formats. A new one is one file, and one row in export.c. */
+#ifndef OUTPUT_EXPORT_EXPORTER_H
+#define OUTPUT_EXPORT_EXPORTER_H
+
+#include <stdio.h>
+
+#include "base/catalog.h"
+#include "base/charge.h"
+#include "base/error.h"
+#include "base/profile.h"
+#include "base/sample.h"
+
+/* It all outlives the format's state. */
+struct export_job {
+	const struct catalog *catalog;
+	const struct profile *profile; /* of the same recording, by kernel */
+	const char *path;
+	FILE *stream; /* unless the format makes its own files; write errors may be left on it */
+	bool samples; /* which table, for a format that holds only one */
+	/* A format without negative times adds `shift_ns`; `start_ns` is before that. */
+	int64_t start_ns, shift_ns;
+	struct error *error;
+};
+
+/* Functions that return int give 0, or -1 and a cause. power() and finish() may be NULL. */
+struct exporter_ops {
+	/* Leaves a state for close() even if it fails, unless that is NULL. */
+	int (*open)(const struct export_job *job, void **state);
+	int (*charge)(void *state, const struct charge *charge);
+	int (*sample)(void *state, const struct sample *sample);
+	/* The sensor's mean power from then until the next call; 0 while it has no readings. */
+	int (*power)(void *state, uint32_t sensor, int64_t time_ns, double power_w);
+	int (*finish)(void *state);
+	/* Unless they are to be kept, removes the files that it made itself. */
+	void (*close)(void *state, bool keep);
+};
+
+struct exporter {
+	const char *name;
+	const struct exporter_ops *ops; /* NULL if this build lacks the library */
+	const char *packages;           /* that provide it */
+	bool binary, own_files, one_table;
+	uint64_t viewable_bytes; /* 0 for any size */
+};
+
+/* A row with no name ends it. */
+extern const struct exporter exporters[];
+extern const struct exporter_ops perfetto_ops, otf2_ops, csv_ops;
+
+/* By enum charge_basis. */
+extern const char *const charge_basis_names[];
+
+static inline uint64_t export_time_ns(const struct export_job *job, int64_t time_ns)
+{
+	/* A window can be placed a little before the first sample. */
+	return MAX(time_ns + job->shift_ns, 0);
+}
+
+/* The first GPU on a sensor, under whose number other tools show it; NULL if it has none. */
+const struct gpu *export_sensor_owner(const struct catalog *catalog, uint32_t sensor);
+/* False for a failed read. */
+bool export_sample_j(const struct catalog *catalog, const struct sample *sample,
+		     long double *energy_j);
+
+#endif

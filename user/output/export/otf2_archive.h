@@ -1,0 +1,70 @@
+/* What the two halves of the OTF2 export share: its events are written first, its definitions last.
+ */
+#ifndef OUTPUT_EXPORT_OTF2_ARCHIVE_H
+#define OUTPUT_EXPORT_OTF2_ARCHIVE_H
+
+#include <otf2/otf2.h>
+
+#include "output/export/exporter.h"
+#include "output/export/lanes.h"
+
+/* Locations are numbered in this order: by process, by GPU, by sensor and by lane. */
+enum location_kind {
+	LOCATION_THREAD,
+	LOCATION_ENERGY,
+	LOCATION_POWER,
+	LOCATION_STREAM,
+};
+
+enum attribute {
+	ATTRIBUTE_ENERGY,
+	ATTRIBUTE_BASIS,
+	ATTRIBUTE_ERROR,
+	ATTRIBUTE_PID,
+	ATTRIBUTE_NEIGHBOUR,
+};
+
+/* The first strings are the bases' names, and then the processes' commands. */
+#define FIRST_COMMAND_STRING (CHARGE_UNMEASURED + 1)
+
+struct location {
+	OTF2_EvtWriter *writer; /* from its first event until it is closed */
+	uint64_t event_count;
+};
+
+struct archive {
+	const struct export_job *job;
+	char *folder, *stem;
+	bool made_folder, made_files;
+	OTF2_Archive *otf2;
+	OTF2_AttributeList *attributes;
+	OTF2_ErrorCode status; /* the first failure */
+	struct lanes lanes;
+	ARRAY(struct location) locations;
+	uint64_t first_ns, last_ns;
+};
+
+static inline size_t archive_location(const struct archive *archive, enum location_kind kind,
+				      size_t id)
+{
+	const struct catalog *catalog = archive->job->catalog;
+
+	return id + (kind > LOCATION_THREAD ? catalog->processes.count : 0) +
+	       (kind > LOCATION_ENERGY ? catalog->gpus.count : 0) +
+	       (kind > LOCATION_POWER ? catalog->sensors.count : 0);
+}
+
+static inline void archive_note(struct archive *archive, OTF2_ErrorCode status)
+{
+	archive->status = archive->status ?: status;
+}
+
+/* Of a metric location. Its class is twice this, and its instance follows that. */
+static inline OTF2_MetricMemberRef archive_member(const struct archive *archive, size_t location)
+{
+	return location - archive->job->catalog->processes.count;
+}
+
+void archive_define(struct archive *archive);
+
+#endif

@@ -1,0 +1,251 @@
+/*
+ * The tree is machine > node > ROCm Device, numbered in that order. Location groups are the
+ * processes, then a sampler for each host, then a context for each GPU that a process used.
+ */
+#include <inttypes.h>
+#include <stdarg.h>
+
+#include "base/clock.h"
+#include "output/export/otf2_archive.h"
+#include "output/text.h"
+
+struct tree {
+	struct archive *archive;
+	const struct catalog *catalog;
+	OTF2_GlobalDefWriter *writer;
+	OTF2_StringRef string_count, empty;
+};
+
+#define DEFINE(tree, what, ...)                                                                    \
+	archive_note((tree)->archive, OTF2_GlobalDefWriter_Write##what((tree)->writer, __VA_ARGS__))
+
+__attribute__((format(printf, 2, 3))) static OTF2_StringRef string(struct tree *tree,
+								   const char *format, ...)
+{
+	va_list arguments;
+	char *text;
+
+	va_start(arguments, format);
+	text = text_format_printable(format, arguments);
+	va_end(arguments);
+	if (!text)
+		archive_note(tree->archive, OTF2_ERROR_ENOMEM);
+	if (!tree->archive->status)
+		DEFINE(tree, String, tree->string_count, text);
+	free(text);
+	return tree->string_count++;
+}
+
+static OTF2_SystemTreeNodeRef host_node(uint32_t host)
+{
+	return 1 + host;
+}
+
+static OTF2_SystemTreeNodeRef gpu_node(const struct tree *tree, uint32_t gpu)
+{
+	return 1 + tree->catalog->hosts.count + gpu;
+}
+
+static void define_property(struct tree *tree, uint32_t gpu, const char *name, OTF2_StringRef value)
+{
+	DEFINE(tree, SystemTreeNodeProperty, gpu_node(tree, gpu), string(tree, "%s", name),
+	       OTF2_TYPE_STRING, (OTF2_AttributeValue){ .stringRef = value });
+}
+
+static void define_gpu(struct tree *tree, uint32_t id)
+{
+	static const char *const pci_names[] = { "PCI Domain ID", "PCI Bus ID", "PCI Device ID" };
+	const struct gpu *gpu = &tree->catalog->gpus.items[id];
+	char *pci = gpu->pci;
+
+	DEFINE(tree, SystemTreeNode, gpu_node(tree, id), string(tree, "%" PRIu32, gpu->number),
+	       string(tree, "ROCm Device"), host_node(gpu->host));
+	DEFINE(tree, SystemTreeNodeDomain, gpu_node(tree, id),
+	       OTF2_SYSTEM_TREE_DOMAIN_ACCELERATOR_DEVICE);
+	define_property(tree, id, "Device name", string(tree, "%s", gpu->model));
+	for (size_t i = 0; *pci && i < ARRAY_SIZE(pci_names); i++) {
+		define_property(tree, id, pci_names[i],
+				string(tree, "%lu", strtoul(pci, &pci, 16)));
+		pci += *pci != '\0';
+	}
+}
+
+static void define_hardware(struct tree *tree)
+{
+	DEFINE(tree, SystemTreeNode, 0, string(tree, "Linux"), string(tree, "machine"),
+	       OTF2_UNDEFINED_SYSTEM_TREE_NODE);
+	DEFINE(tree, SystemTreeNodeDomain, 0, OTF2_SYSTEM_TREE_DOMAIN_MACHINE);
+	for (uint32_t id = 0; id < tree->catalog->hosts.count; id++) {
+		DEFINE(tree, SystemTreeNode, host_node(id),
+		       string(tree, "%s", tree->catalog->hosts.items[id].name),
+		       string(tree, "node"), 0);
+		DEFINE(tree, SystemTreeNodeDomain, host_node(id),
+		       OTF2_SYSTEM_TREE_DOMAIN_SHARED_MEMORY);
+	}
+	for (uint32_t id = 0; id < tree->catalog->gpus.count; id++)
+		define_gpu(tree, id);
+}
+
+static void define_location(struct tree *tree, size_t id, OTF2_StringRef name,
+			    OTF2_LocationType type, OTF2_LocationGroupRef group)
+{
+	DEFINE(tree, Location, id, name, type, tree->archive->locations.items[id].event_count,
+	       group);
+}
+
+static void define_processes(struct tree *tree)
+{
+	const struct catalog *catalog = tree->catalog;
+
+	for (uint32_t id = 0; id < catalog->processes.count; id++) {
+		DEFINE(tree, LocationGroup, id, FIRST_COMMAND_STRING + id,
+		       OTF2_LOCATION_GROUP_TYPE_PROCESS,
+		       host_node(catalog->processes.items[id].host), OTF2_UNDEFINED_LOCATION_GROUP);
+		define_location(tree, id, string(tree, "Master thread"),
+				OTF2_LOCATION_TYPE_CPU_THREAD, id);
+	}
+	for (uint32_t id = 0; id < catalog->hosts.count; id++)
+		DEFINE(tree, LocationGroup, catalog->processes.count + id, string(tree, "Sensors"),
+		       OTF2_LOCATION_GROUP_TYPE_PROCESS, host_node(id),
+		       OTF2_UNDEFINED_LOCATION_GROUP);
+}
+
+static void define_metric(struct tree *tree, enum location_kind kind, size_t id, uint32_t host,
+			  OTF2_StringRef name)
+{
+	size_t location = archive_location(tree->archive, kind, id);
+	OTF2_MetricMemberRef member = archive_member(tree->archive, location);
+	bool is_energy = kind == LOCATION_ENERGY;
+
+	define_location(tree, location, name, OTF2_LOCATION_TYPE_METRIC,
+			tree->catalog->processes.count + host);
+	DEFINE(tree, MetricMember, member, name, tree->empty, OTF2_METRIC_TYPE_OTHER,
+	       is_energy ? OTF2_METRIC_ACCUMULATED_START : OTF2_METRIC_ABSOLUTE_NEXT,
+	       is_energy ? OTF2_TYPE_UINT64 : OTF2_TYPE_DOUBLE, OTF2_BASE_DECIMAL, 0,
+	       string(tree, is_energy ? "uJ" : "W"));
+	DEFINE(tree, MetricClass, 2 * member, 1, &member, OTF2_METRIC_ASYNCHRONOUS,
+	       OTF2_RECORDER_KIND_ABSTRACT);
+	DEFINE(tree, MetricInstance, 2 * member + 1, 2 * member, location,
+	       OTF2_SCOPE_SYSTEM_TREE_NODE, host_node(host));
+}
+
+static void define_metrics(struct tree *tree)
+{
+	const struct catalog *catalog = tree->catalog;
+
+	array_for_each(gpu, &catalog->gpus)
+		define_metric(
+			tree, LOCATION_ENERGY, gpu - catalog->gpus.items, gpu->host,
+			string(tree, "A2rocm_smi:::energy_count:device=%" PRIu32, gpu->number));
+	array_for_each(sensor, &catalog->sensors)
+		define_metric(tree, LOCATION_POWER, sensor - catalog->sensors.items, sensor->host,
+			      string(tree, "power:sensor=%s", sensor->label));
+}
+
+static void define_streams(struct tree *tree)
+{
+	const struct catalog *catalog = tree->catalog;
+	const struct lanes *lanes = &tree->archive->lanes;
+	OTF2_LocationGroupRef group_count = catalog->processes.count + catalog->hosts.count;
+	/* By process and GPU; 0 until it is defined. */
+	OTF2_LocationGroupRef *contexts =
+		calloc(catalog->processes.count * catalog->gpus.count + 1, sizeof(*contexts));
+
+	if (!contexts) {
+		archive_note(tree->archive, OTF2_ERROR_ENOMEM);
+		return;
+	}
+	array_for_each(lane, &lanes->all) {
+		OTF2_LocationGroupRef *context =
+			&contexts[lane->process * catalog->gpus.count + lane->gpu];
+		uint32_t number = catalog->gpus.items[lane->gpu].number;
+		char overlap[32] = "";
+
+		if (!*context) {
+			*context = group_count++;
+			DEFINE(tree, LocationGroup, *context,
+			       string(tree, "HIP Context %" PRIu32, number),
+			       OTF2_LOCATION_GROUP_TYPE_ACCELERATOR, gpu_node(tree, lane->gpu),
+			       lane->process);
+		}
+		if (lane->rank)
+			snprintf(overlap, sizeof(overlap), " overlap %" PRIu32, lane->rank);
+		define_location(
+			tree,
+			archive_location(tree->archive, LOCATION_STREAM, lane - lanes->all.items),
+			string(tree, "HIP[%" PRIu32 ":%" PRIu32 "]%s", number, lane->queue,
+			       overlap),
+			OTF2_LOCATION_TYPE_ACCELERATOR_STREAM, *context);
+	}
+	free(contexts);
+}
+
+static void define_kernels(struct tree *tree)
+{
+	OTF2_StringRef hip = string(tree, "HIP");
+
+	DEFINE(tree, Paradigm, OTF2_PARADIGM_HIP, hip, OTF2_PARADIGM_CLASS_ACCELERATOR);
+	for (uint32_t id = 0; id < tree->catalog->kernels.count; id++) {
+		const struct kernel *kernel = &tree->catalog->kernels.items[id];
+		OTF2_StringRef name = string(tree, "%s", kernel->name);
+
+		/* Score-P's own role for kernels is newer than OTF2 3.0. */
+		DEFINE(tree, Region, id, name,
+		       *kernel->symbol ? string(tree, "%s", kernel->symbol) : name, tree->empty,
+		       OTF2_REGION_ROLE_FUNCTION, OTF2_PARADIGM_HIP, OTF2_REGION_FLAG_NONE, hip, 0,
+		       0);
+	}
+}
+
+static void define_attributes(struct tree *tree)
+{
+	static const struct {
+		const char *name, *description;
+		OTF2_Type type;
+	} attributes[] = {
+		[ATTRIBUTE_ENERGY] = { "energy_j",
+				       "The call's joules, with its share of idle power",
+				       OTF2_TYPE_DOUBLE },
+		[ATTRIBUTE_BASIS] = { "energy_basis",
+				      "Only 'measured' is this call's own measurement",
+				      OTF2_TYPE_STRING },
+		[ATTRIBUTE_ERROR] = { "polled_error_ns",
+				      "Start and end may each be off by this much",
+				      OTF2_TYPE_UINT64 },
+		[ATTRIBUTE_PID] = { "ProcessId", "Process identifier", OTF2_TYPE_UINT64 },
+		[ATTRIBUTE_NEIGHBOUR] = { "neighbour", "Seen only because it shares a sensor",
+					  OTF2_TYPE_UINT64 },
+	};
+
+	for (uint32_t id = 0; id < ARRAY_SIZE(attributes); id++)
+		DEFINE(tree, Attribute, id, string(tree, "%s", attributes[id].name),
+		       string(tree, "%s", attributes[id].description), attributes[id].type);
+}
+
+void archive_define(struct archive *archive)
+{
+	const struct catalog *catalog = archive->job->catalog;
+	struct tree tree = { archive, catalog,
+			     .writer = OTF2_Archive_GetGlobalDefWriter(archive->otf2) };
+	int64_t wall_offset_ns = catalog->hosts.count ? catalog->hosts.items->wall_offset_ns : 0;
+
+	if (!tree.writer) {
+		archive_note(archive, OTF2_ERROR_ENOMEM);
+		return;
+	}
+	DEFINE(&tree, ClockProperties, NS_PER_S, archive->first_ns,
+	       archive->last_ns - archive->first_ns,
+	       wall_offset_ns ? archive->first_ns - archive->job->shift_ns + wall_offset_ns
+			      : OTF2_UNDEFINED_TIMESTAMP);
+	for (size_t i = 0; charge_basis_names[i]; i++)
+		string(&tree, "%s", charge_basis_names[i]);
+	array_for_each(process, &catalog->processes)
+		string(&tree, "%s", process->command);
+	tree.empty = string(&tree, "%s", "");
+	define_attributes(&tree);
+	define_kernels(&tree);
+	define_hardware(&tree);
+	define_processes(&tree);
+	define_metrics(&tree);
+	define_streams(&tree);
+}

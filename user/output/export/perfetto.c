@@ -1,0 +1,237 @@
+/* A group of tracks for each sensor: its counters, and a track for each queue of its GPUs. */
+#include <inttypes.h>
+#include <math.h>
+
+#include "output/export/exporter.h"
+#include "output/export/lanes.h"
+#include "output/export/perfetto_packets.h"
+
+enum counter {
+	COUNTER_POWER,
+	COUNTER_CLOCK,
+	COUNTER_TEMPERATURE,
+	COUNTER_BUSY,
+	COUNTER_COUNT,
+};
+
+static const struct {
+	const char *name, *unit;
+} counters[] = {
+	[COUNTER_POWER] = { "Power", "W" },
+	[COUNTER_CLOCK] = { "Clock", "MHz" },
+	[COUNTER_TEMPERATURE] = { "Temperature", "C" },
+	[COUNTER_BUSY] = { "Busy", "%" },
+};
+
+/* A counter's own enum comes first. */
+enum track_kind {
+	TRACK_SENSOR = COUNTER_COUNT,
+	TRACK_LANE,
+	TRACK_WARNINGS,
+	TRACK_KINDS,
+};
+
+enum argument {
+	ARGUMENT_ENERGY,
+	ARGUMENT_POWER,
+	ARGUMENT_BASIS,
+	ARGUMENT_ERROR,
+	ARGUMENT_QUEUED,
+	ARGUMENT_ITEMS,
+	ARGUMENT_COUNT,
+};
+
+static const char *const argument_names[] = {
+	[ARGUMENT_ENERGY] = "energy_j",    [ARGUMENT_POWER] = "power_w",
+	[ARGUMENT_BASIS] = "energy_basis", [ARGUMENT_ERROR] = "polled_error_ns",
+	[ARGUMENT_QUEUED] = "queued_ns",   [ARGUMENT_ITEMS] = "work_items",
+};
+
+struct reading {
+	double value;
+	bool shown;
+};
+
+struct trace {
+	const struct export_job *job;
+	struct packets packets;
+	struct lanes lanes;
+	struct reading readings[][COUNTER_COUNT]; /* the latest, by sensor */
+};
+
+static uint64_t uuid_of(int kind, uint64_t id)
+{
+	return 1 + id * TRACK_KINDS + kind;
+}
+
+static int status_of(const struct trace *trace)
+{
+	return trace->packets.failed ? error_no_memory(trace->job->error) : 0;
+}
+
+static void write_warnings(struct trace *trace)
+{
+	const struct profile *profile = trace->job->profile;
+	uint64_t track = uuid_of(TRACK_WARNINGS, 0);
+	uint64_t time_ns = export_time_ns(trace->job, trace->job->start_ns);
+	int64_t launches = profile->tallies[TALLY_LOST_LAUNCHES];
+	int64_t samples = profile->tallies[TALLY_LOST_SAMPLES];
+
+	if (launches || samples || profile->warnings.count)
+		packets_track(&trace->packets, track, 0, NULL, "Warnings");
+	if (launches || samples)
+		packets_instant(&trace->packets, time_ns, track,
+				"lost launches: %" PRId64 ", lost samples: %" PRId64, launches,
+				samples);
+	array_for_each(warning, &profile->warnings)
+		packets_instant(&trace->packets, time_ns, track, "%s: %s", warning->code,
+				warning->message);
+}
+
+static int open_trace(const struct export_job *job, void **state)
+{
+	const struct catalog *catalog = job->catalog;
+	struct trace *trace = *state =
+		calloc(1, sizeof(*trace) + catalog->sensors.count * sizeof(trace->readings[0]));
+
+	if (!trace)
+		return error_no_memory(job->error);
+	trace->job = job;
+	trace->packets.stream = job->stream;
+	for (size_t i = 0; i < ARGUMENT_COUNT; i++)
+		packets_intern(&trace->packets, INTERNED_ARGUMENT_NAME, i + 1, argument_names[i]);
+	for (size_t i = 0; charge_basis_names[i]; i++)
+		packets_intern(&trace->packets, INTERNED_ARGUMENT_VALUE, i + 1,
+			       charge_basis_names[i]);
+	for (size_t i = 0; i < catalog->kernels.count; i++)
+		packets_intern(&trace->packets, INTERNED_EVENT_NAME, i + 1,
+			       catalog->kernels.items[i].name);
+	for (size_t i = 0; i < catalog->sensors.count; i++) {
+		const struct sensor *sensor = &catalog->sensors.items[i];
+		const char *host = catalog->hosts.items[sensor->host].name;
+
+		packets_track(&trace->packets, uuid_of(TRACK_SENSOR, i), 0, NULL, "%s%ssensor %s",
+			      host, *host ? " " : "", sensor->label);
+	}
+	write_warnings(trace);
+	return status_of(trace);
+}
+
+/* Lanes of one queue get the same name, by which Perfetto shows them as one track. */
+static void describe_lane(struct trace *trace, size_t id)
+{
+	const struct catalog *catalog = trace->job->catalog;
+	const struct lane *lane = &trace->lanes.all.items[id];
+	const struct gpu *gpu = &catalog->gpus.items[lane->gpu];
+	const struct process *process = &catalog->processes.items[lane->process];
+
+	packets_track(&trace->packets, uuid_of(TRACK_LANE, id),
+		      gpu->sensor == NO_SENSOR ? 0 : uuid_of(TRACK_SENSOR, gpu->sensor), NULL,
+		      "GPU %" PRIu32 " queue %" PRIu32 ": %s %" PRIu32 "%s", gpu->number,
+		      lane->queue, process->command, process->pid,
+		      process->in_scope ? "" : " (neighbour)");
+}
+
+static void fill_arguments(Perfetto__DebugAnnotation *arguments, const struct charge *charge)
+{
+	const struct launch *launch = &charge->launch;
+	double items = (double)launch->grid[0] * MAX(launch->grid[1], 1) * MAX(launch->grid[2], 1);
+
+	arguments[ARGUMENT_ENERGY].has_double_value = charge->basis != CHARGE_UNMEASURED;
+	arguments[ARGUMENT_ENERGY].double_value = charge->energy_j;
+	arguments[ARGUMENT_POWER].has_double_value = charge->time_s > 0;
+	arguments[ARGUMENT_POWER].double_value = charge->energy_j / charge->time_s;
+	arguments[ARGUMENT_BASIS].has_string_value_iid = true;
+	arguments[ARGUMENT_BASIS].string_value_iid = charge->basis + 1;
+	arguments[ARGUMENT_ERROR].has_int_value = launch->timing == TIMING_POLLED;
+	arguments[ARGUMENT_ERROR].int_value = launch->error_ns;
+	/* Without a thread, the submit time is only when a poll saw the packet. */
+	arguments[ARGUMENT_QUEUED].has_int_value =
+		launch->thread && launch->submit_ns &&
+		!__builtin_sub_overflow(launch->start_ns, launch->submit_ns,
+					&arguments[ARGUMENT_QUEUED].int_value);
+	arguments[ARGUMENT_ITEMS].has_int_value = items > 0 && items < 0x1p53;
+	arguments[ARGUMENT_ITEMS].int_value = (int64_t)MIN(items, 0x1p53);
+}
+
+static int write_slice(void *state, const struct charge *charge)
+{
+	struct trace *trace = state;
+	Perfetto__DebugAnnotation arguments[ARGUMENT_COUNT], *known[ARGUMENT_COUNT];
+	size_t lane, lane_count = trace->lanes.all.count;
+	Perfetto__TrackEvent event;
+	int64_t start_ns;
+
+	if (lanes_place(&trace->lanes, &charge->launch, &lane, &start_ns, trace->job->error))
+		return -1;
+	if (lane == lane_count)
+		describe_lane(trace, lane);
+	event = packets_new_event(PERFETTO__TRACK_EVENT__TYPE__TYPE_SLICE_BEGIN,
+				  uuid_of(TRACK_LANE, lane));
+	event.has_name_iid = true;
+	event.name_iid = charge->launch.kernel + UINT64_C(1);
+	event.debug_annotations = known;
+	for (size_t i = 0; i < ARGUMENT_COUNT; i++) {
+		perfetto__debug_annotation__init(&arguments[i]);
+		arguments[i].has_name_iid = true;
+		arguments[i].name_iid = i + 1;
+	}
+	fill_arguments(arguments, charge);
+	for (size_t i = 0; i < ARGUMENT_COUNT; i++)
+		if (arguments[i].has_double_value || arguments[i].has_int_value ||
+		    arguments[i].has_string_value_iid)
+			known[event.n_debug_annotations++] = &arguments[i];
+	packets_event(&trace->packets, export_time_ns(trace->job, start_ns), &event);
+	event = packets_new_event(PERFETTO__TRACK_EVENT__TYPE__TYPE_SLICE_END, event.track_uuid);
+	packets_event(&trace->packets, export_time_ns(trace->job, charge->launch.end_ns), &event);
+	return status_of(trace);
+}
+
+static void write_counter(struct trace *trace, uint32_t sensor, enum counter counter,
+			  int64_t time_ns, double value)
+{
+	struct reading *last = &trace->readings[sensor][counter];
+	uint64_t track = uuid_of(counter, sensor);
+
+	if (!isfinite(value) || (last->shown && value == last->value))
+		return;
+	if (!last->shown)
+		packets_track(&trace->packets, track, uuid_of(TRACK_SENSOR, sensor),
+			      counters[counter].unit, "%s (%s)", counters[counter].name,
+			      counters[counter].unit);
+	*last = (struct reading){ value, true };
+	packets_counter(&trace->packets, export_time_ns(trace->job, time_ns), track, value);
+}
+
+static int write_sample(void *state, const struct sample *sample)
+{
+	write_counter(state, sample->sensor, COUNTER_CLOCK, sample->time_ns, sample->clock_mhz);
+	write_counter(state, sample->sensor, COUNTER_TEMPERATURE, sample->time_ns,
+		      sample->temperature_c);
+	write_counter(state, sample->sensor, COUNTER_BUSY, sample->time_ns, sample->busy_percent);
+	return status_of(state);
+}
+
+static int write_power(void *state, uint32_t sensor, int64_t time_ns, double power_w)
+{
+	write_counter(state, sensor, COUNTER_POWER, time_ns, power_w);
+	return status_of(state);
+}
+
+static void close_trace(void *state, bool keep)
+{
+	struct trace *trace = state;
+
+	(void)keep;
+	lanes_free(&trace->lanes);
+	array_free(&trace->packets.buffer);
+	free(trace);
+}
+
+const struct exporter_ops perfetto_ops = {
+	.open = open_trace,
+	.charge = write_slice,
+	.sample = write_sample,
+	.power = write_power,
+	.close = close_trace,
+};
