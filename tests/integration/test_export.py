@@ -102,6 +102,24 @@ def test_the_power_counter_holds_the_sensors_joules_and_warnings_are_shown(tmp_p
     assert trace.instants == ["odd: something happened"]
 
 
+def test_the_details_of_a_launch_and_throttling(tmp_path):
+    path = record(tmp_path)
+    sql(path, "INSERT INTO regions VALUES (0, 'setup'), (1, 'solve/step')")
+    sql(path, "UPDATE launches SET region = 1, grid_x = 640, grid_y = 3, thread = 9, timing = 1,"
+              " error_ns = 70, submit_ns = start_ns - 5000 WHERE kernel = 0")
+    sql(path, "UPDATE samples SET throttled = time_ns >= 3e8")
+    trace = Perfetto(export(path, "perfetto"))
+    details = {name: arguments for _, _, name, arguments in trace.events}
+
+    assert details[HOT].items() >= {"region": "solve/step", "work_items": 1920, "queued_ns": 5000,
+                                    "polled_error_ns": 70}.items()
+    assert set(details[COOL]) == {"energy_j", "power_w", "energy_basis"}
+    assert trace.counters["sensor gpu0", "Throttled (0 or 1)"] == [(0, 0), (300 * MS, 1)]
+    assert [(row["region"], row["grid_y"]) for row in read_csv(export(path, "csv"))] == [
+        ("solve/step", "3"), ("", "")]
+    assert read_csv(export(path, "csv", "--table", "samples"))[300]["throttled"] == "1"
+
+
 def test_a_late_reading_is_no_spike(tmp_path):
     path = record(tmp_path, energy=energy_csv(value=lambda ms: 9 + joules_at(ms - ms % 3 % 2)))
     (steps,) = Perfetto(export(path, "perfetto")).counters.values()

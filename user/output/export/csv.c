@@ -14,7 +14,7 @@ struct cells {
 
 struct table {
 	const struct export_job *job;
-	struct cells hosts, sensors, commands, kernels, apis; /* quoted once, by id */
+	struct cells hosts, sensors, commands, kernels, apis, regions; /* quoted once, by id */
 	bool *sensor_seen;
 };
 
@@ -53,11 +53,13 @@ static int open_table(const struct export_job *job, void **state)
 		ok &= add_cell(&table->kernels, kernel->name);
 	array_for_each(api, &catalog->apis)
 		ok &= add_cell(&table->apis, *api);
+	array_for_each(region, &catalog->regions)
+		ok &= add_cell(&table->regions, *region);
 	fputs(job->samples
-		      ? "time_ns,host,gpu,sensor,energy_j,firmware_ns,reported_power_w,temperature_c,clock_mhz,busy_percent\n"
+		      ? "time_ns,host,gpu,sensor,energy_j,firmware_ns,reported_power_w,temperature_c,clock_mhz,busy_percent,throttled\n"
 		      : "start_ns,end_ns,host,gpu,queue,pid,command,in_scope,energy_j,power_w,energy_basis,"
 			"timing,timing_error_ns,submit_ns,thread,grid_x,grid_y,grid_z,"
-			"workgroup_x,workgroup_y,workgroup_z,dispatch_id,api,name\n",
+			"workgroup_x,workgroup_y,workgroup_z,dispatch_id,api,region,name\n",
 	      job->stream);
 	return ok ? 0 : error_no_memory(job->error);
 }
@@ -104,8 +106,9 @@ static int write_charge(void *state, const struct charge *charge)
 		put_integer(stream, launch->grid[i]);
 	for (int i = 0; i < 3; i++)
 		put_integer(stream, launch->workgroup[i]);
-	fprintf(stream, ",%" PRIu64 ",%s,%s\n", launch->packet,
+	fprintf(stream, ",%" PRIu64 ",%s,%s,%s\n", launch->packet,
 		launch->api ? table->apis.texts.items[launch->api - 1] : "",
+		launch->region ? table->regions.texts.items[launch->region - 1] : "",
 		table->kernels.texts.items[launch->kernel]);
 	return 0;
 }
@@ -116,7 +119,7 @@ static void write_twins(const struct table *table, const struct sample *sample,
 {
 	array_for_each(gpu, &table->job->catalog->gpus)
 		if (gpu->sensor == sample->sensor && gpu != owner)
-			fprintf(table->job->stream, "%" PRId64 ",%s,%" PRIu32 ",,0,,,,,\n",
+			fprintf(table->job->stream, "%" PRId64 ",%s,%" PRIu32 ",,0,,,,,,\n",
 				sample->time_ns, table->hosts.texts.items[gpu->host], gpu->number);
 }
 
@@ -142,6 +145,7 @@ static int write_sample(void *state, const struct sample *sample)
 	put_real(stream, sample->temperature_c, 6);
 	put_real(stream, sample->clock_mhz, 6);
 	put_real(stream, sample->busy_percent, 6);
+	put_real(stream, sample->throttled, 1);
 	fputc('\n', stream);
 	if (!table->sensor_seen[sample->sensor])
 		write_twins(table, sample, owner);
@@ -152,8 +156,8 @@ static int write_sample(void *state, const struct sample *sample)
 static void close_table(void *state, bool keep)
 {
 	struct table *table = state;
-	struct cells *all[] = { &table->hosts, &table->sensors, &table->commands, &table->kernels,
-				&table->apis };
+	struct cells *all[] = { &table->hosts,   &table->sensors, &table->commands,
+				&table->kernels, &table->apis,    &table->regions };
 
 	(void)keep;
 	for (size_t i = 0; i < ARRAY_SIZE(all); i++) {

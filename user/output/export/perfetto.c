@@ -11,6 +11,7 @@ enum counter {
 	COUNTER_CLOCK,
 	COUNTER_TEMPERATURE,
 	COUNTER_BUSY,
+	COUNTER_THROTTLED,
 	COUNTER_COUNT,
 };
 
@@ -21,6 +22,7 @@ static const struct {
 	[COUNTER_CLOCK] = { "Clock", "MHz" },
 	[COUNTER_TEMPERATURE] = { "Temperature", "C" },
 	[COUNTER_BUSY] = { "Busy", "%" },
+	[COUNTER_THROTTLED] = { "Throttled", "0 or 1" },
 };
 
 /* A counter's own enum comes first. */
@@ -38,6 +40,7 @@ enum argument {
 	ARGUMENT_ERROR,
 	ARGUMENT_QUEUED,
 	ARGUMENT_ITEMS,
+	ARGUMENT_REGION,
 	ARGUMENT_COUNT,
 };
 
@@ -45,7 +48,11 @@ static const char *const argument_names[] = {
 	[ARGUMENT_ENERGY] = "energy_j",    [ARGUMENT_POWER] = "power_w",
 	[ARGUMENT_BASIS] = "energy_basis", [ARGUMENT_ERROR] = "polled_error_ns",
 	[ARGUMENT_QUEUED] = "queued_ns",   [ARGUMENT_ITEMS] = "work_items",
+	[ARGUMENT_REGION] = "region",
 };
+
+/* Among the arguments' texts, the regions follow the bases. */
+#define FIRST_REGION_TEXT (CHARGE_UNMEASURED + 2)
 
 struct reading {
 	double value;
@@ -103,6 +110,9 @@ static int open_trace(const struct export_job *job, void **state)
 	for (size_t i = 0; charge_basis_names[i]; i++)
 		packets_intern(&trace->packets, INTERNED_ARGUMENT_VALUE, i + 1,
 			       charge_basis_names[i]);
+	for (size_t i = 0; i < catalog->regions.count; i++)
+		packets_intern(&trace->packets, INTERNED_ARGUMENT_VALUE, FIRST_REGION_TEXT + i,
+			       catalog->regions.items[i]);
 	for (size_t i = 0; i < catalog->kernels.count; i++)
 		packets_intern(&trace->packets, INTERNED_EVENT_NAME, i + 1,
 			       catalog->kernels.items[i].name);
@@ -152,6 +162,8 @@ static void fill_arguments(Perfetto__DebugAnnotation *arguments, const struct ch
 					&arguments[ARGUMENT_QUEUED].int_value);
 	arguments[ARGUMENT_ITEMS].has_int_value = items > 0 && items < 0x1p53;
 	arguments[ARGUMENT_ITEMS].int_value = (int64_t)MIN(items, 0x1p53);
+	arguments[ARGUMENT_REGION].has_string_value_iid = launch->region != 0;
+	arguments[ARGUMENT_REGION].string_value_iid = FIRST_REGION_TEXT + launch->region - 1;
 }
 
 static int write_slice(void *state, const struct charge *charge)
@@ -209,6 +221,7 @@ static int write_sample(void *state, const struct sample *sample)
 	write_counter(state, sample->sensor, COUNTER_TEMPERATURE, sample->time_ns,
 		      sample->temperature_c);
 	write_counter(state, sample->sensor, COUNTER_BUSY, sample->time_ns, sample->busy_percent);
+	write_counter(state, sample->sensor, COUNTER_THROTTLED, sample->time_ns, sample->throttled);
 	return status_of(state);
 }
 
