@@ -89,7 +89,7 @@ struct settings {
 	__u32 kfd_filesystem, kfd_device;
 	__u32 pid_namespace; /* the tracer's, by inode; 0 for the initial one */
 	__u32 tracer_pid;
-	__u32 hip_calls, padding;
+	__u32 hip_calls, report_execs;
 };
 
 #define MAX_PROCESS_QUEUES 128
@@ -113,6 +113,9 @@ enum event_type {
 	EVENT_PROCESS = 1,
 	EVENT_QUEUE_CREATED,
 	EVENT_CODE_OBJECT,
+	EVENT_EXEC, /* in the family */
+	/* In `edges`, which wakes its reader when it begins to fill. */
+	EVENT_EDGE,
 	/* In the `packets` ring buffer, which does not: a wake-up would slow the launch. */
 	EVENT_DOORBELL,
 	EVENT_PACKET,     /* a copy of one that the ring reader may not get to see */
@@ -125,7 +128,7 @@ struct event_header {
 	__u32 pid; /* in the tracer's namespace, like thread ids */
 };
 
-/* EVENT_PROCESS and EVENT_QUEUE_CREATED. */
+/* EVENT_PROCESS, EVENT_QUEUE_CREATED and EVENT_EXEC. */
 struct kfd_event {
 	struct event_header event;
 	__u64 queue;
@@ -138,6 +141,34 @@ struct code_object_event {
 	struct event_header event;
 	__u64 base;
 	char uri[MAX_URI];
+};
+
+enum edge_kind {
+	EDGE_PUSH, /* a thread's nested ranges */
+	EDGE_POP,
+	EDGE_ENTER, /* a function; `id` is its address */
+	EDGE_RETURN,
+	EDGE_START,   /* a range for the whole process */
+	EDGE_STARTED, /* `id` is that of the thread's last EDGE_START */
+	EDGE_STOP,
+};
+
+#define EDGE_NAME_BYTES 200
+#define MAX_MARKS 48
+
+/* Where a queue's write index stood. A zero address is a free place. */
+struct mark {
+	__u64 queue, index;
+};
+
+/* A region begins or ends. */
+struct edge_event {
+	struct event_header event;
+	__u32 thread, kind;
+	__u64 id;
+	char name[EDGE_NAME_BYTES];
+	__u64 mark_count;
+	struct mark marks[MAX_MARKS];
 };
 
 /* Everything in `packets`. Only EVENT_PACKET has the fields from `packet` on. */

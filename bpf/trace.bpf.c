@@ -23,6 +23,7 @@
 /* Enough for a poller that was held up for some milliseconds just as the process ended. */
 #define MAX_LAST_PACKETS 4096
 #define LINKS_PER_CALL 128
+#define EDGE_BUFFER_BYTES (2 << 20)
 #define GUESS_BITS 10
 #define GOLDEN_RATIO 0x9e3779b97f4a7c15ULL
 
@@ -30,7 +31,7 @@ char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
 const volatile struct settings settings = {};
 
-__u64 dropped_notices, dropped_packets;
+__u64 dropped_notices, dropped_packets, dropped_edges;
 __u64 guessed_queues[1 << GUESS_BITS];
 
 /* The HIP call that a thread entered last. */
@@ -59,6 +60,7 @@ MAP(family, BPF_MAP_TYPE_LRU_HASH, 16384, __u8);
 MAP(calls, BPF_MAP_TYPE_LRU_HASH, 4096, struct call);
 RING_BUFFER(notices, 1 << 20);
 RING_BUFFER(packets, 4 << 20);
+RING_BUFFER(edges, EDGE_BUFFER_BYTES);
 
 static const struct process_queues no_queues = {};
 
@@ -448,4 +450,89 @@ int on_fork(struct bpf_raw_tracepoint_args *context)
 	else if (bpf_map_lookup_elem(&family, &child))
 		bpf_map_delete_elem(&family, &child); /* its PID had belonged to a member */
 	return 0;
+}
+
+SEC("raw_tracepoint/sched_process_exec")
+int on_exec(struct bpf_raw_tracepoint_args *context)
+{
+	__u32 pid = current_process();
+
+	if (settings.report_execs && bpf_map_lookup_elem(&family, &pid))
+		send_notice(EVENT_EXEC, 0, 0);
+	return 0;
+}
+
+static __always_inline int send_edge(__u32 kind, __u64 name, __u64 id)
+{
+	struct edge_event *edge = reserve(&edges, sizeof(*edge), EVENT_EDGE, &dropped_edges);
+	struct process_queues *process;
+	__u32 pid;
+
+	if (!edge)
+		return 0;
+	pid = edge->event.pid;
+	edge->thread = current_thread();
+	edge->kind = kind;
+	edge->id = id;
+	edge->name[0] = 0;
+	if (name)
+		bpf_probe_read_user_str(edge->name, sizeof(edge->name), (const void *)name);
+	process = bpf_map_lookup_elem(&processes, &pid);
+	edge->mark_count = process ? MAX_MARKS : 0;
+	for (int i = 0; process && i < MAX_MARKS; i++) {
+		struct mark *mark = &edge->marks[i];
+
+		mark->queue = process->queues[i].address;
+		if (mark->queue &&
+		    read_user(&mark->index, mark->queue + __builtin_offsetof(struct rocr_queue_head,
+									     write_index)))
+			mark->queue = 0;
+	}
+	bpf_ringbuf_submit(edge,
+			   bpf_ringbuf_query(&edges, BPF_RB_AVAIL_DATA) > EDGE_BUFFER_BYTES / 8
+				   ? BPF_RB_FORCE_WAKEUP
+				   : BPF_RB_NO_WAKEUP);
+	return 0;
+}
+
+SEC("uprobe")
+int on_range_push(struct pt_regs *registers)
+{
+	return send_edge(EDGE_PUSH, PT_REGS_PARM1(registers), 0);
+}
+
+SEC("uprobe")
+int on_range_pop(struct pt_regs *registers)
+{
+	return send_edge(EDGE_POP, 0, 0);
+}
+
+SEC("uprobe")
+int on_range_start(struct pt_regs *registers)
+{
+	return send_edge(EDGE_START, PT_REGS_PARM1(registers), 0);
+}
+
+SEC("uretprobe")
+int on_range_started(struct pt_regs *registers)
+{
+	return send_edge(EDGE_STARTED, 0, PT_REGS_RC(registers));
+}
+
+SEC("uprobe")
+int on_range_stop(struct pt_regs *registers)
+{
+	return send_edge(EDGE_STOP, 0, PT_REGS_PARM1(registers));
+}
+
+SEC("uprobe")
+int on_function_enter(struct pt_regs *registers)
+{
+	return send_edge(EDGE_ENTER, 0, PT_REGS_IP(registers));
+}
+
+SEC("uretprobe")
+int on_function_return(struct pt_regs *registers)
+{
+	return send_edge(EDGE_RETURN, 0, 0);
 }

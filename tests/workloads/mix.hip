@@ -7,6 +7,8 @@
  *   graph=REPLAYS        capture one round as a graph and replay it
  *   until-line           launch and wait for rounds until a line arrives on stdin
  *   memset  sync  pause=MS  say=TEXT  wait (for a line on stdin)  exit (at once, with no clean-up)
+ *   push=NAME  pop  start=NAME  stop    roctx ranges, if some library has them
+ *   phase=ROUNDS         like run, inside the function solver::phase
  *   fork=N               N children carry out the rest; use it before the GPU is touched
  *
  * The first kernel argument tells the virtual GPU a kernel's duration and power. On a real GPU the
@@ -25,6 +27,13 @@
 #include <vector>
 
 #include "check.h"
+
+extern "C" {
+__attribute__((weak)) int roctxRangePushA(const char *name);
+__attribute__((weak)) int roctxRangePop();
+__attribute__((weak)) uint64_t roctxRangeStartA(const char *name);
+__attribute__((weak)) void roctxRangeStop(uint64_t id);
+}
 
 __device__ float sink;
 
@@ -73,6 +82,7 @@ static void (*const functions[])(uint64_t) = { stencil, gemm<double, 128>, solve
 struct plan {
 	std::vector<uint64_t> round;
 	std::vector<hipStream_t> streams;
+	uint64_t range = 0;
 	int gpu = 0, threads = 1, seed = 0, sync_every = 0;
 };
 
@@ -107,9 +117,9 @@ static void run_thread(const plan &plan, int thread, int rounds)
 		if (plan.seed)
 			std::shuffle(round.begin(), round.end(), random);
 		for (uint64_t order : round)
-			launch(order, plan.streams.empty() ?
-					      nullptr :
-					      plan.streams[next++ % plan.streams.size()]);
+			launch(order, plan.streams.empty()
+					      ? nullptr
+					      : plan.streams[next++ % plan.streams.size()]);
 		if (plan.sync_every && i % plan.sync_every == 0)
 			CHECK(hipDeviceSynchronize());
 	}
@@ -126,6 +136,14 @@ static void run(const plan &plan, int rounds)
 	for (std::thread &other : others)
 		other.join();
 }
+
+namespace solver
+{
+__attribute__((noinline)) void phase(const plan &plan, int rounds)
+{
+	run(plan, rounds);
+}
+} // namespace solver
 
 static void replay_graph(const plan &plan, int replays)
 {
@@ -192,6 +210,23 @@ static void create_streams(plan &plan, int count)
 		CHECK(hipStreamCreateWithFlags(&stream, hipStreamNonBlocking));
 }
 
+static bool mark_region(plan &plan, const std::string &name, const char *value)
+{
+	if (name == "phase")
+		solver::phase(plan, atoi(value));
+	else if (name == "push" && roctxRangePushA)
+		roctxRangePushA(value);
+	else if (name == "pop" && roctxRangePop)
+		roctxRangePop();
+	else if (name == "start" && roctxRangeStartA)
+		plan.range = roctxRangeStartA(value);
+	else if (name == "stop" && roctxRangeStop)
+		roctxRangeStop(plan.range);
+	else
+		return false;
+	return true;
+}
+
 static bool step(plan &plan, const std::string &name, const char *value)
 {
 	int number = atoi(value);
@@ -231,7 +266,7 @@ static bool step(plan &plan, const std::string &name, const char *value)
 	else if (name == "fork")
 		fork_children(number);
 	else
-		return false;
+		return mark_region(plan, name, value);
 	return true;
 }
 

@@ -33,3 +33,28 @@ void catalog_free(struct catalog *catalog)
 	array_free(&catalog->kernels);
 	array_free(&catalog->apis);
 }
+
+#define append_new(to, from)                                                                       \
+	({                                                                                         \
+		while ((to)->count < (from)->count && array_push(to, (from)->items[(to)->count]))  \
+			;                                                                          \
+		(to)->count == (from)->count;                                                      \
+	})
+
+bool catalog_mirror(struct catalog *to, const struct catalog *from)
+{
+	to->start_ns = from->start_ns;
+	to->end_ns = from->end_ns;
+	return append_new(&to->hosts, &from->hosts) && append_new(&to->sensors, &from->sensors) &&
+	       append_new(&to->gpus, &from->gpus) && append_new(&to->processes, &from->processes) &&
+	       append_new(&to->kernels, &from->kernels) && append_new(&to->apis, &from->apis) &&
+	       append_new(&to->regions, &from->regions);
+}
+
+void catalog_free_mirror(struct catalog *mirror)
+{
+	mirror->hosts.count = mirror->sensors.count = mirror->gpus.count = 0;
+	mirror->processes.count = mirror->kernels.count = mirror->apis.count =
+		mirror->regions.count = 0;
+	catalog_free(mirror);
+}

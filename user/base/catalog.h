@@ -59,4 +59,8 @@ struct catalog {
 /* Frees the arrays and every string in them. */
 void catalog_free(struct catalog *catalog);
 
+/* Brings another thread's copy up to date. The strings stay `from`'s. False if memory runs out. */
+bool catalog_mirror(struct catalog *to, const struct catalog *from);
+void catalog_free_mirror(struct catalog *mirror);
+
 #endif

@@ -11,6 +11,8 @@
 #include "capture/probe_cost.h"
 
 #define IDLE_STEP_NS (250 * NS_PER_MS)
+/* A new queue is found within this time, and the launches in it with it. */
+#define DISCOVERY_NS (150 * NS_PER_MS)
 #define LAUNCH_BATCH 256
 
 struct capture {
@@ -18,6 +20,7 @@ struct capture {
 	struct capture_sink sink;
 	struct census census;
 	struct harvest harvest;
+	int64_t complete_ns;
 	int kfd, wake_up;
 };
 
@@ -39,7 +42,8 @@ static int start_probes(struct capture *capture, struct error *error)
 	const struct capture_options *options = &station->options;
 	struct error why;
 
-	station->probes = probes_start(&capture->census.kfd, options->hip_calls, &why);
+	station->probes = probes_start(&capture->census.kfd, options->hip_calls,
+				       options->wants_regions, &why);
 	if (station->probes && options->probe == PROBE_NEVER)
 		return 0;
 	if (station->probes) {
@@ -50,12 +54,14 @@ static int start_probes(struct capture *capture, struct error *error)
 		}
 		error_format(&why, "uprobes do not work here (%m)");
 	}
-	if (options->probe == PROBE_ALWAYS || options->hip_calls)
-		return error_set(error,
-				 "%s needs probes, but %s; leave the option out to read the "
-				 "rings alone",
-				 options->hip_calls ? "--hip-calls" : "--probe always",
-				 why.message);
+	if (options->probe == PROBE_ALWAYS || options->hip_calls || options->function_count)
+		return error_set(
+			error,
+			"%s needs probes, but %s; leave the option out to read the rings alone",
+			options->hip_calls        ? "--hip-calls"
+			: options->function_count ? "--region"
+						  : "--probe always",
+			why.message);
 	account_warn(
 		&station->account, "no_probes",
 		"%s, so launches are read from the rings alone: they have no thread and only "
@@ -104,7 +110,9 @@ struct capture *capture_start(struct catalog *catalog, const struct capture_opti
 	capture->station.account.sink = &capture->sink;
 	capture->census.station = &capture->station;
 	if (family_init(&capture->census.family, options, error) || open_kfd(capture, error) ||
-	    start_probes(capture, error) || start_poller(capture, error)) {
+	    start_probes(capture, error) ||
+	    !(capture->station.regions = regions_start(&capture->station, error)) ||
+	    start_poller(capture, error)) {
 		capture_free(capture);
 		return NULL;
 	}
@@ -118,6 +126,8 @@ void capture_descriptors(const struct capture *capture, struct pollfd *descripto
 	const struct probes *probes = capture->station.probes;
 
 	descriptors[0] = (struct pollfd){ .fd = capture->wake_up, .events = POLLIN };
+	descriptors[2] = (struct pollfd){ .fd = regions_descriptor(capture->station.regions),
+					  .events = POLLIN };
 	descriptors[1] =
 		(struct pollfd){ .fd = probes ? probes_descriptor(probes) : -1, .events = POLLIN };
 }
@@ -168,9 +178,11 @@ static void hand_on_launches(struct capture *capture)
 		capture->sink.launches(capture->sink.context, batch, count);
 }
 
-static void collect(struct capture *capture)
+/* Returns when the regions want another call. */
+static int64_t collect(struct capture *capture)
 {
 	struct harvest *harvest = &capture->harvest;
+	int64_t wait_ns;
 	eventfd_t count;
 
 	eventfd_read(capture->wake_up, &count);
@@ -183,9 +195,13 @@ static void collect(struct capture *capture)
 		if (process)
 			process_prepare_name(process, sighting);
 	}
+	wait_ns = regions_take_edges(capture->station.regions);
 	hand_on_launches(capture);
 	for (int i = 0; i < MISHAP_COUNT; i++)
 		capture->station.account.mishaps[i] += harvest->mishaps[i];
+	capture->complete_ns = MAX(capture->complete_ns, harvest->complete_ns - DISCOVERY_NS);
+	regions_forget(capture->station.regions, capture->complete_ns);
+	return wait_ns;
 }
 
 /* Marks, before a harvest, the processes whose last launches it will hold. */
@@ -213,7 +229,8 @@ int64_t capture_step(struct capture *capture)
 	int64_t wait_ns = IDLE_STEP_NS, next_ns;
 
 	mark_finished(capture);
-	collect(capture);
+	next_ns = collect(capture);
+	wait_ns = MIN(wait_ns, next_ns);
 	close_processes(capture, false);
 	next_ns = census_search(&capture->census);
 	wait_ns = MIN(wait_ns, next_ns);
@@ -223,6 +240,11 @@ int64_t capture_step(struct capture *capture)
 	}
 	next_ns = update_clocks(capture, false);
 	return CLAMP(next_ns, 0, MAX(wait_ns, 0));
+}
+
+int64_t capture_complete_ns(const struct capture *capture)
+{
+	return capture->complete_ns;
 }
 
 bool capture_sees_gpu_use(const struct capture *capture)
@@ -251,6 +273,7 @@ void capture_finish(struct capture *capture)
 	poller_stop(station->poller);
 	collect(capture);
 	close_processes(capture, true);
+	regions_sum_up(station->regions);
 	account_sum_up(&station->account, &station->options);
 }
 
@@ -267,6 +290,7 @@ void capture_free(struct capture *capture)
 	close_processes(capture, true);
 	array_free(&capture->census.processes);
 	family_free(&capture->census.family);
+	regions_free(capture->station.regions);
 	probes_free(capture->station.probes);
 	names_free(&capture->station.names);
 	account_free(&capture->station.account);

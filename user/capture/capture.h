@@ -9,7 +9,7 @@
 #include "base/launch.h"
 #include "base/tally.h"
 
-#define CAPTURE_DESCRIPTORS 2
+#define CAPTURE_DESCRIPTORS 3
 
 enum scope {
 	SCOPE_PIDS,    /* these processes and their descendants */
@@ -31,6 +31,11 @@ struct capture_options {
 	double overhead; /* the share of a launching thread's time that tracing may take */
 	bool polled_only, forced_timestamps, hip_calls;
 	bool avoid_their_cpus;
+	char *const *functions; /* whose calls are regions */
+	size_t function_count;
+	bool wants_regions;        /* from their first moment, and whatever they cost */
+	const char *ranges_socket; /* that the preloaded library connects to, or NULL */
+	uid_t command_user;
 	const uint32_t *kfd_ids; /* for each GPU in the catalog */
 };
 
@@ -53,6 +58,8 @@ void capture_free(struct capture *capture);
 void capture_descriptors(const struct capture *capture, struct pollfd *descriptors);
 int64_t capture_step(struct capture *capture);
 
+/* Every launch that started before this time has gone to the sink. */
+int64_t capture_complete_ns(const struct capture *capture);
 /* Whether any process in scope has a GPU open. */
 bool capture_sees_gpu_use(const struct capture *capture);
 /* Whether the chosen processes, and their descendants that use a GPU, have all ended. */

@@ -158,8 +158,12 @@ void census_begin(struct census *census)
 	sched_getaffinity(0, sizeof(census->free_cpus), &census->free_cpus);
 	if (census->station->probes) {
 		family_list(&census->family, &relatives);
-		array_for_each(pid, &relatives)
+		array_for_each(pid, &relatives) {
 			probes_add_to_family(census->station->probes, *pid);
+			if (census->station->options.wants_regions &&
+			    census->station->options.scope == SCOPE_PIDS)
+				regions_watch(census->station->regions, *pid);
+		}
 		array_free(&relatives);
 	}
 	search_everyone(census);
@@ -188,6 +192,10 @@ static void take_notice(void *context, const struct event_header *event)
 	struct census *census = context;
 	struct gpu_process *process = find(census, event->pid);
 
+	if (event->type == EVENT_EXEC) {
+		regions_watch(census->station->regions, event->pid);
+		return;
+	}
 	if (event->type == EVENT_CODE_OBJECT) {
 		if (process && process->modules)
 			modules_add(process->modules, code->base, code->uri, event->time_ns);

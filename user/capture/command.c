@@ -24,8 +24,7 @@ static void ask_for_timestamps(void)
 	setenv("ROC_SIGNAL_POOL_SIZE", "1024", false);
 }
 
-__attribute__((noreturn)) static void be_child(int gate, char **argv, const struct invoker *invoker,
-					       bool force_timestamps)
+__attribute__((noreturn)) static void be_child(int gate, const struct command_setup *setup)
 {
 	char order = 0;
 	int cause;
@@ -35,18 +34,20 @@ __attribute__((noreturn)) static void be_child(int gate, char **argv, const stru
 		;
 	if (order == CANCEL)
 		_exit(0);
-	if (force_timestamps && order == RUN)
+	if (setup->force_timestamps && order == RUN)
 		ask_for_timestamps();
-	if (invoker_become(invoker))
-		execvp(argv[0], argv);
+	if (setup->ranges && order == RUN)
+		range_inlet_export(setup->ranges);
+	if (invoker_become(&setup->invoker))
+		execvp(setup->argv[0], setup->argv);
 	cause = errno;
 	send(gate, &cause, sizeof(cause), MSG_NOSIGNAL);
 	_exit(cause == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN);
 }
 
-int command_prepare(struct command *command, char **argv, const struct invoker *invoker,
-		    bool force_timestamps, struct error *error)
+int command_prepare(struct command *command, const struct command_setup *setup, struct error *error)
 {
+	char **argv = setup->argv;
 	int ends[2];
 
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
@@ -56,7 +57,7 @@ int command_prepare(struct command *command, char **argv, const struct invoker *
 	*command = (struct command){ .pid = fork(), .gate = ends[0], .name = argv[0] };
 	if (!command->pid) {
 		close(ends[0]);
-		be_child(ends[1], argv, invoker, force_timestamps);
+		be_child(ends[1], setup);
 	}
 	/* Inherited as ignored, it would make the kernel discard the exit status. */
 	signal(SIGCHLD, SIG_DFL);

@@ -8,6 +8,14 @@
 
 #include "base/error.h"
 #include "base/invoker.h"
+#include "capture/range_inlet.h"
+
+struct command_setup {
+	char **argv;
+	struct invoker invoker;
+	bool force_timestamps;
+	const struct range_inlet *ranges; /* or NULL */
+};
 
 struct command {
 	pid_t pid;
@@ -21,8 +29,8 @@ struct command {
  * Forks a child that waits. Call it before anything is opened, blocked or moved, so that the child
  * inherits none of that.
  */
-int command_prepare(struct command *command, char **argv, const struct invoker *invoker,
-		    bool force_timestamps, struct error *error);
+int command_prepare(struct command *command, const struct command_setup *setup,
+		    struct error *error);
 /* Lets it run. On failure, `status` is 126 or 127. */
 int command_release(struct command *command, struct error *error);
 /* Ends a child that was never released. */

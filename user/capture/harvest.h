@@ -8,8 +8,8 @@
 /* A launch that has no name yet. */
 struct raw_launch {
 	struct launch launch;
-	uint64_t kernel_object, api;
-	int64_t polled_duration_ns; /* what polling alone would have said */
+	uint64_t kernel_object, api, queue; /* addresses in its process */
+	int64_t polled_duration_ns;         /* what polling alone would have said */
 };
 
 /* A kernel's first launch, reported at once: its process may be gone by the time it has run. */
@@ -34,6 +34,7 @@ struct harvest {
 	ARRAY(struct raw_launch) launches;
 	ARRAY(struct sighting) sightings;
 	uint64_t mishaps[MISHAP_COUNT];
+	int64_t complete_ns; /* every launch that started before this has been handed over */
 };
 
 static inline void harvest_free(struct harvest *harvest)

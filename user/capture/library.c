@@ -47,11 +47,26 @@ static bool find_segment(const struct library *library, size_t *next, GElf_Phdr 
 	return false;
 }
 
-static struct library *open_at(pid_t pid, const struct mapping *mapping)
+/* Segments may share a page of the file, so the code's is told by its permissions. */
+static bool find_bias(struct library *library, const struct mapping *mapping)
+{
+	bool executable = mapping->permissions[2] == 'x';
+	GElf_Phdr segment;
+
+	for (size_t next = 0; find_segment(library, &next, &segment);) {
+		if (mapping->offset < segment.p_offset + segment.p_filesz &&
+		    (!executable || segment.p_flags & PF_X)) {
+			library->bias = mapping->start - mapping->offset -
+					(segment.p_vaddr - segment.p_offset);
+			return true;
+		}
+	}
+	return false;
+}
+
+struct library *library_open_at(pid_t pid, const struct mapping *mapping)
 {
 	struct library *library = calloc(1, sizeof(*library));
-	GElf_Phdr segment;
-	size_t next = 0;
 
 	if (!library)
 		return NULL;
@@ -59,12 +74,10 @@ static struct library *open_at(pid_t pid, const struct mapping *mapping)
 	library->file = open_mapped(pid, mapping);
 	/* Read, not mapped: its owner could truncate it under us. */
 	library->elf = library->file < 0 ? NULL : elf_begin(library->file, ELF_C_READ, NULL);
-	if (!library->elf || !find_segment(library, &next, &segment)) {
-		library_close(library);
-		return NULL;
-	}
-	library->bias = mapping->start - (segment.p_vaddr - segment.p_offset);
-	return library;
+	if (library->elf && find_bias(library, mapping))
+		return library;
+	library_close(library);
+	return NULL;
 }
 
 struct library *library_open(pid_t pid, const char *name)
@@ -82,7 +95,7 @@ struct library *library_open(pid_t pid, const char *name)
 
 		if (file_name && !mapping.offset && mapping.permissions[3] == 'p' &&
 		    (name ? strstr(file_name, name) != NULL : !strcmp(mapping.path, executable)))
-			library = open_at(pid, &mapping);
+			library = library_open_at(pid, &mapping);
 	}
 	maps_close(&maps);
 	return library;
@@ -103,39 +116,74 @@ int library_file(const struct library *library)
 	return library->file;
 }
 
-static uint64_t find_in_table(const struct library *library, Elf_Scn *section,
-			      const GElf_Shdr *header, const char *wanted)
-{
-	GElf_Shdr strings;
+/* Walks the defined symbols of every table. */
+struct symbols {
+	const struct library *library;
+	Elf_Scn *section;
 	Elf_Data *table;
+	size_t strings;
+	int next;
+};
+
+static bool next_table(struct symbols *symbols)
+{
+	Elf *elf = symbols->library->elf;
+	GElf_Shdr header, strings;
+
+	while ((symbols->section = elf_nextscn(elf, symbols->section))) {
+		if (!gelf_getshdr(symbols->section, &header) ||
+		    (header.sh_type != SHT_DYNSYM && header.sh_type != SHT_SYMTAB) ||
+		    header.sh_size > MAX_TABLE_BYTES ||
+		    !gelf_getshdr(elf_getscn(elf, header.sh_link), &strings) ||
+		    strings.sh_size > MAX_TABLE_BYTES || strings.sh_flags & SHF_COMPRESSED)
+			continue;
+		symbols->table = elf_getdata(symbols->section, NULL);
+		symbols->strings = header.sh_link;
+		symbols->next = 0;
+		return true;
+	}
+	return false;
+}
+
+static const char *next_symbol(struct symbols *symbols, GElf_Sym *symbol)
+{
+	do {
+		while (symbols->table && gelf_getsym(symbols->table, symbols->next++, symbol)) {
+			const char *name = elf_strptr(symbols->library->elf, symbols->strings,
+						      symbol->st_name);
+
+			if (name && symbol->st_shndx != SHN_UNDEF)
+				return name;
+		}
+	} while (next_table(symbols));
+	return NULL;
+}
+
+uint64_t library_find(const struct library *library, const char *wanted)
+{
+	struct symbols symbols = { .library = library };
+	const char *name;
 	GElf_Sym symbol;
 
-	if (header->sh_size > MAX_TABLE_BYTES ||
-	    !gelf_getshdr(elf_getscn(library->elf, header->sh_link), &strings) ||
-	    strings.sh_size > MAX_TABLE_BYTES || strings.sh_flags & SHF_COMPRESSED)
-		return 0;
-	table = elf_getdata(section, NULL);
-	for (int i = 0; table && gelf_getsym(table, i, &symbol); i++) {
-		const char *name = elf_strptr(library->elf, header->sh_link, symbol.st_name);
-
-		if (name && symbol.st_shndx != SHN_UNDEF && !strcmp(name, wanted))
+	while ((name = next_symbol(&symbols, &symbol))) {
+		if (!strcmp(name, wanted))
 			return library->bias + symbol.st_value;
 	}
 	return 0;
 }
 
-uint64_t library_find(const struct library *library, const char *symbol)
+void library_list_functions(const struct library *library,
+			    void (*take)(void *context, const char *symbol, uint64_t address),
+			    void *context)
 {
-	Elf_Scn *section = NULL;
-	uint64_t address = 0;
-	GElf_Shdr header;
+	struct symbols symbols = { .library = library };
+	const char *name;
+	GElf_Sym symbol;
 
-	while (!address && (section = elf_nextscn(library->elf, section))) {
-		if (gelf_getshdr(section, &header) &&
-		    (header.sh_type == SHT_DYNSYM || header.sh_type == SHT_SYMTAB))
-			address = find_in_table(library, section, &header, symbol);
+	while ((name = next_symbol(&symbols, &symbol))) {
+		if (GELF_ST_TYPE(symbol.st_info) == STT_FUNC)
+			take(context, name, library->bias + symbol.st_value);
 	}
-	return address;
 }
 
 static uint64_t file_offset(const struct library *library, uint64_t address, unsigned int access)

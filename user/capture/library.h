@@ -7,14 +7,20 @@
 #include <sys/types.h>
 
 struct library;
+struct mapping;
 
 /* The first whose file name contains `name`; with NULL, the executable. NULL if there is none. */
 struct library *library_open(pid_t pid, const char *name);
+/* The one that this mapping is a part of. */
+struct library *library_open_at(pid_t pid, const struct mapping *mapping);
 void library_close(struct library *library);
 
 int library_file(const struct library *library);
 /* A defined symbol's address in the process, or 0. */
-uint64_t library_find(const struct library *library, const char *symbol);
+uint64_t library_find(const struct library *library, const char *wanted);
+void library_list_functions(const struct library *library,
+			    void (*take)(void *context, const char *symbol, uint64_t address),
+			    void *context);
 /* Reads what the file has for an address, also after the process has gone. */
 bool library_read(const struct library *library, uint64_t address, void *buffer, size_t size);
 /* The file offset of an address in its code; 0 for any other address. */

@@ -6,8 +6,11 @@
 #include "base/hash.h"
 
 #define MAX_CACHED 65536
+/* Some programs put the step's number in a range's name. */
+#define MAX_REGIONS 65536
+#define FURTHER_REGIONS "[further regions]"
 
-struct interned_kernel {
+struct interned {
 	uint32_t id;
 	UT_hash_handle hh; /* keyed by the catalog's copy of the name */
 };
@@ -21,31 +24,62 @@ struct cached_kernel {
 	UT_hash_handle hh;
 };
 
+/* The name must outlive the table. */
+static bool enter(struct interned **table, const char *name, uint32_t id)
+{
+	struct interned *interned = malloc(sizeof(*interned));
+
+	if (!interned)
+		return false;
+	interned->id = id;
+	HASH_ADD_KEYPTR(hh, *table, name, strlen(name), interned);
+	if (hash_added(interned))
+		return true;
+	free(interned);
+	return false;
+}
+
 static uint32_t intern(struct names *names, const char *symbol)
 {
 	struct kernel kernel = { demangle_kernel(symbol), strdup(symbol) };
-	struct interned_kernel *interned = NULL;
 	struct catalog *catalog = names->catalog;
-	uint32_t id = NO_KERNEL;
+	uint32_t id = catalog->kernels.count;
+	struct interned *known = NULL;
 
 	if (kernel.name)
-		HASH_FIND_STR(names->kernels, kernel.name, interned);
-	if (interned) {
-		id = interned->id;
-	} else if (kernel.name && kernel.symbol &&
-		   array_reserve(&catalog->kernels, catalog->kernels.count + 1) &&
-		   (interned = malloc(sizeof(*interned)))) {
-		interned->id = catalog->kernels.count;
-		HASH_ADD_KEYPTR(hh, names->kernels, kernel.name, strlen(kernel.name), interned);
-		if (hash_added(interned)) {
-			catalog->kernels.items[catalog->kernels.count++] = kernel;
-			return interned->id;
-		}
-		free(interned);
+		HASH_FIND_STR(names->kernels, kernel.name, known);
+	if (!known && kernel.name && kernel.symbol && array_reserve(&catalog->kernels, id + 1) &&
+	    enter(&names->kernels, kernel.name, id)) {
+		catalog->kernels.items[catalog->kernels.count++] = kernel;
+		return id;
 	}
 	free(kernel.name);
 	free(kernel.symbol);
-	return id;
+	return known ? known->id : NO_KERNEL;
+}
+
+uint32_t names_region(struct names *names, const char *path)
+{
+	struct catalog *catalog = names->catalog;
+	uint32_t number = catalog->regions.count + 1;
+	struct interned *known;
+	char *copy;
+
+	HASH_FIND_STR(names->regions, path, known);
+	if (!known && number > MAX_REGIONS) {
+		path = FURTHER_REGIONS;
+		HASH_FIND_STR(names->regions, path, known);
+	}
+	if (known)
+		return known->id;
+	copy = strdup(path);
+	if (copy && array_reserve(&catalog->regions, number) &&
+	    enter(&names->regions, copy, number)) {
+		catalog->regions.items[catalog->regions.count++] = copy;
+		return number;
+	}
+	free(copy);
+	return 0;
 }
 
 static struct cached_kernel *cache_entry(struct name_cache *cache, uint64_t address)
@@ -148,6 +182,7 @@ uint32_t names_api(struct names *names, const char *call)
 void names_free(struct names *names)
 {
 	hash_free_all(names->kernels, free);
+	hash_free_all(names->regions, free);
 }
 
 void name_cache_free(struct name_cache *cache)

@@ -7,13 +7,13 @@
 
 #define NO_KERNEL UINT32_MAX
 
-struct interned_kernel;
+struct interned;
 struct cached_kernel;
 
 /* One for the whole trace. */
 struct names {
 	struct catalog *catalog;
-	struct interned_kernel *kernels;
+	struct interned *kernels, *regions;
 };
 
 /* One for each process. */
@@ -40,6 +40,8 @@ struct kernel_name {
 void names_prepare(const struct name_source *source, uint64_t kernel_object, int64_t time_ns);
 struct kernel_name names_kernel(struct names *names, const struct name_source *source,
 				uint64_t kernel_object, int64_t time_ns);
+/* For launch.region. */
+uint32_t names_region(struct names *names, const char *path);
 /* For launch.api. */
 uint32_t names_api(struct names *names, const char *call);
 

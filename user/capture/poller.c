@@ -19,6 +19,8 @@
 
 /* For ROCr to finish a queue after its ioctl, and for the main thread to pass it on. */
 #define ADOPTION_NS (2 * NS_PER_S)
+/* Even with no launches, the main thread hears this often how far all is complete. */
+#define PROGRESS_NS (50 * NS_PER_MS)
 #define MAX_STRAYS 32768
 #define MAX_UNCOLLECTED 65536
 
@@ -51,6 +53,7 @@ struct poller {
 	ARRAY(struct packet_event) strays; /* events of queues that are not watched yet */
 	ARRAY(struct subject *) released;
 	bool sensor_in_scope[MAX_GPUS], wake_main;
+	int64_t handed_ns;
 	unsigned int random;
 };
 
@@ -244,15 +247,20 @@ static void poll_queue(struct poller *poller, struct watched *watched, int64_t n
 	}
 }
 
-static void hand_over(struct poller *poller)
+static void hand_over(struct poller *poller, int64_t now_ns)
 {
 	struct harvest *from = &poller->harvest, *to = &poller->outbox;
 	size_t count = from->launches.count;
 
 	poller->wake_main |= count || from->sightings.count || poller->released.count;
-	if (!poller->wake_main)
+	if (!poller->wake_main && now_ns - poller->handed_ns < PROGRESS_NS)
 		return;
+	poller->handed_ns = now_ns;
+	from->complete_ns = now_ns;
+	array_for_each(watched, &poller->watched)
+		from->complete_ns = MIN(from->complete_ns, queue_complete_ns(watched->queue));
 	pthread_mutex_lock(&poller->lock);
+	to->complete_ns = from->complete_ns;
 	if (to->launches.count >= MAX_UNCOLLECTED ||
 	    !array_reserve(&to->launches, to->launches.count + count)) {
 		to->mishaps[MISHAP_BACKLOG] += count;
@@ -271,8 +279,9 @@ static void hand_over(struct poller *poller)
 	array_for_each(subject, &poller->released)
 		(*subject)->queues--;
 	from->launches.count = from->sightings.count = poller->released.count = 0;
+	if (poller->wake_main)
+		eventfd_write(poller->options.wake_up, 1);
 	poller->wake_main = false;
-	eventfd_write(poller->options.wake_up, 1);
 }
 
 static void poll_queues(struct poller *poller, size_t first, int64_t now_ns)
@@ -309,7 +318,7 @@ static void poll_round(struct poller *poller, bool last)
 	if (last)
 		close_queues(poller, true);
 	poller->wake_main |= last;
-	hand_over(poller);
+	hand_over(poller, now_ns);
 }
 
 static int64_t next_pause_ns(struct poller *poller)

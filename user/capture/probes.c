@@ -6,6 +6,7 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/epoll.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
@@ -17,10 +18,12 @@
 
 struct probes {
 	struct trace_bpf *bpf;
-	struct ring_buffer *notices, *packets;
+	struct ring_buffer *notices, *packets, *edges;
+	int ready; /* an epoll set of the first and the last */
+	void (*take_edge)(void *, const struct edge_event *);
 	void (*take_notice)(void *, const struct event_header *);
 	void (*take_packet)(void *, const struct packet_event *);
-	void *notice_context, *packet_context;
+	void *notice_context, *packet_context, *edge_context;
 
 	pthread_mutex_t lock;
 	pthread_cond_t detached;
@@ -85,6 +88,21 @@ static int on_packet(void *context, void *data, size_t size)
 	return 0;
 }
 
+static int on_edge(void *context, void *data, size_t size)
+{
+	struct probes *probes = context;
+
+	(void)size;
+	probes->take_edge(probes->edge_context, data);
+	return 0;
+}
+
+static bool wake_for(struct probes *probes, const struct bpf_map *ring)
+{
+	return !epoll_ctl(probes->ready, EPOLL_CTL_ADD, bpf_map__fd(ring),
+			  &(struct epoll_event){ .events = EPOLLIN });
+}
+
 static int load(struct probes *probes, const struct settings *settings, struct error *error)
 {
 	struct trace_bpf *bpf;
@@ -102,12 +120,16 @@ static int load(struct probes *probes, const struct settings *settings, struct e
 	}
 	probes->notices = ring_buffer__new(bpf_map__fd(bpf->maps.notices), on_notice, probes, NULL);
 	probes->packets = ring_buffer__new(bpf_map__fd(bpf->maps.packets), on_packet, probes, NULL);
-	if (!probes->notices || !probes->packets)
+	probes->edges = ring_buffer__new(bpf_map__fd(bpf->maps.edges), on_edge, probes, NULL);
+	probes->ready = epoll_create1(EPOLL_CLOEXEC);
+	if (!probes->notices || !probes->packets || !probes->edges ||
+	    !wake_for(probes, bpf->maps.notices) || !wake_for(probes, bpf->maps.edges))
 		return error_set(error, "cannot map the BPF ring buffers: %m");
 	return 0;
 }
 
-struct probes *probes_start(const struct stat *kfd, bool hip_calls, struct error *error)
+struct probes *probes_start(const struct stat *kfd, bool hip_calls, bool report_execs,
+			    struct error *error)
 {
 	struct settings settings = make_settings(kfd, hip_calls);
 	struct probes *probes = malloc(sizeof(*probes));
@@ -116,7 +138,9 @@ struct probes *probes_start(const struct stat *kfd, bool hip_calls, struct error
 		error_format(error, "out of memory");
 		return NULL;
 	}
-	*probes = (struct probes){ .lock = PTHREAD_MUTEX_INITIALIZER,
+	settings.report_execs = report_execs;
+	*probes = (struct probes){ .ready = -1,
+				   .lock = PTHREAD_MUTEX_INITIALIZER,
 				   .detached = PTHREAD_COND_INITIALIZER };
 	if (load(probes, &settings, error)) {
 		probes_free(probes);
@@ -135,13 +159,16 @@ void probes_free(struct probes *probes)
 	pthread_mutex_unlock(&probes->lock);
 	ring_buffer__free(probes->notices);
 	ring_buffer__free(probes->packets);
+	ring_buffer__free(probes->edges);
+	if (probes->ready >= 0)
+		close(probes->ready);
 	trace_bpf__destroy(probes->bpf);
 	free(probes);
 }
 
 int probes_descriptor(const struct probes *probes)
 {
-	return ring_buffer__epoll_fd(probes->notices);
+	return probes->ready;
 }
 
 void probes_take_notices(struct probes *probes, void (*take)(void *, const struct event_header *),
@@ -158,6 +185,15 @@ void probes_take_packets(struct probes *probes, void (*take)(void *, const struc
 	probes->take_packet = take;
 	probes->packet_context = context;
 	ring_buffer__consume(probes->packets);
+}
+
+uint64_t probes_take_edges(struct probes *probes, void (*take)(void *, const struct edge_event *),
+			   void *context)
+{
+	probes->take_edge = take;
+	probes->edge_context = context;
+	ring_buffer__consume(probes->edges);
+	return probes->bpf->bss->dropped_edges;
 }
 
 uint64_t probes_dropped_notices(const struct probes *probes)
@@ -211,6 +247,13 @@ bool probes_attach(struct probes *probes, struct probe_set *set, enum probe_prog
 		[PROBE_SIGNAL_STORE] = probes->bpf->progs.on_signal_store,
 		[PROBE_LOADER_CHANGE] = probes->bpf->progs.on_loader_change,
 		[PROBE_HIP_CALL] = probes->bpf->progs.on_hip_call,
+		[PROBE_RANGE_PUSH] = probes->bpf->progs.on_range_push,
+		[PROBE_RANGE_POP] = probes->bpf->progs.on_range_pop,
+		[PROBE_RANGE_START] = probes->bpf->progs.on_range_start,
+		[PROBE_RANGE_STOP] = probes->bpf->progs.on_range_stop,
+		[PROBE_FUNCTION_ENTER] = probes->bpf->progs.on_function_enter,
+		[PROBE_RANGE_STARTED] = probes->bpf->progs.on_range_started,
+		[PROBE_FUNCTION_RETURN] = probes->bpf->progs.on_function_return,
 	};
 	struct bpf_link *link;
 	char path[32];
@@ -220,7 +263,8 @@ bool probes_attach(struct probes *probes, struct probe_set *set, enum probe_prog
 	/* A uprobe belongs to an inode. The library's own path may mean another file here, or none.
 	 */
 	snprintf(path, sizeof(path), "/proc/self/fd/%d", file);
-	link = bpf_program__attach_uprobe(programs[program], false, pid, path, offset);
+	link = bpf_program__attach_uprobe(programs[program], program >= PROBE_RANGE_STARTED, pid,
+					  path, offset);
 	if (link)
 		set->links.items[set->links.count++] = link;
 	return link;

@@ -17,6 +17,14 @@ enum probe_program {
 	PROBE_SIGNAL_STORE,
 	PROBE_LOADER_CHANGE,
 	PROBE_HIP_CALL,
+	PROBE_RANGE_PUSH,
+	PROBE_RANGE_POP,
+	PROBE_RANGE_START,
+	PROBE_RANGE_STOP,
+	PROBE_FUNCTION_ENTER,
+	/* These two fire when the function returns. */
+	PROBE_RANGE_STARTED,
+	PROBE_FUNCTION_RETURN,
 };
 
 /* Uprobes that come and go together. */
@@ -25,16 +33,20 @@ struct probe_set {
 };
 
 /* `kfd` describes /dev/kfd. On failure, the error says why there can be no BPF here. */
-struct probes *probes_start(const struct stat *kfd, bool hip_calls, struct error *error);
+struct probes *probes_start(const struct stat *kfd, bool hip_calls, bool report_execs,
+			    struct error *error);
 void probes_free(struct probes *probes);
 
-/* Readable when there are notices. */
+/* Readable when there are notices, or many edges. */
 int probes_descriptor(const struct probes *probes);
 /* Each of these two belongs to one thread. */
 void probes_take_notices(struct probes *probes, void (*take)(void *, const struct event_header *),
 			 void *context);
 void probes_take_packets(struct probes *probes, void (*take)(void *, const struct packet_event *),
 			 void *context);
+/* Returns how many edges found no room, in all. For the thread that takes the notices. */
+uint64_t probes_take_edges(struct probes *probes, void (*take)(void *, const struct edge_event *),
+			   void *context);
 /* How many notices found no room, in all. */
 uint64_t probes_dropped_notices(const struct probes *probes);
 

@@ -6,7 +6,8 @@
 
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 
-struct probes *probes_start(const struct stat *kfd, bool hip_calls, struct error *error)
+struct probes *probes_start(const struct stat *kfd, bool hip_calls, bool report_execs,
+			    struct error *error)
 {
 	error_format(error, "this build has no BPF");
 	return NULL;
@@ -29,6 +30,12 @@ void probes_take_notices(struct probes *probes, void (*take)(void *, const struc
 void probes_take_packets(struct probes *probes, void (*take)(void *, const struct packet_event *),
 			 void *context)
 {
+}
+
+uint64_t probes_take_edges(struct probes *probes, void (*take)(void *, const struct edge_event *),
+			   void *context)
+{
+	return 0;
 }
 
 uint64_t probes_dropped_notices(const struct probes *probes)

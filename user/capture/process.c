@@ -117,8 +117,10 @@ struct gpu_process *process_open(struct station *station, pid_t pid,
 			"PID %d (%s) uses a GPU and may not be read; its energy is unattributed, "
 			"or charged to kernels that ran beside it",
 			pid, facts->command);
-	if (in_scope)
+	if (in_scope) {
 		open_runtime(process, station);
+		regions_watch(station->regions, pid);
+	}
 	log_debug("PID %d (%s): %s", pid, facts->command, in_scope ? "traced" : "a neighbour");
 	return process;
 }
@@ -305,6 +307,7 @@ bool process_name_launch(struct gpu_process *process, struct station *station,
 	if (name.id == NO_KERNEL)
 		return false;
 	launch->kernel = name.id;
+	launch->region = regions_find(station->regions, pid_of(process), raw);
 	if (raw->api && process->runtime)
 		launch->api =
 			names_api(&station->names, runtime_call_name(process->runtime, raw->api));

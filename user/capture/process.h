@@ -8,6 +8,7 @@
 #include "capture/naming.h"
 #include "capture/poller.h"
 #include "capture/queue_scan.h"
+#include "capture/regions.h"
 #include "capture/runtime.h"
 
 /* What all processes share. */
@@ -17,6 +18,7 @@ struct station {
 	struct probes *probes; /* or NULL */
 	double probe_cost_ns;  /* 0 if uprobes are not to be used */
 	struct poller *poller;
+	struct regions *regions;
 	struct account account;
 	struct names names;
 	struct gpu_clock clocks[MAX_GPUS];
@@ -63,7 +65,7 @@ int64_t process_tend(struct gpu_process *process, struct station *station);
 void process_leave(struct gpu_process *process, struct station *station);
 
 void process_prepare_name(struct gpu_process *process, const struct sighting *sighting);
-/* Fills in the kernel and the call. False if memory ran out. */
+/* Fills in the kernel, the call and the region. False if memory ran out. */
 bool process_name_launch(struct gpu_process *process, struct station *station,
 			 struct raw_launch *raw);
 

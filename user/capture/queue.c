@@ -83,6 +83,15 @@ const struct ring *queue_ring(const struct queue *queue)
 	return &queue->ring;
 }
 
+int64_t queue_complete_ns(const struct queue *queue)
+{
+	array_for_each(entry, &queue->journal.entries) {
+		if (entry->state != ENTRY_READ || entry->dispatch.kernel_object)
+			return MAX(entry->earliest_ns, queue->kernel_end_ns);
+	}
+	return queue->journal.polled_ns;
+}
+
 /* Launches of one kernel whose sizes are within a factor of two or so. */
 static uint64_t kind_of(const struct entry *entry)
 {
@@ -130,6 +139,7 @@ static void hand_on(struct queue *queue, uint64_t index, const struct timeline_p
 	struct raw_launch raw = {
 		.kernel_object = entry->dispatch.kernel_object,
 		.api = entry->api,
+		.queue = queue->spec.address,
 		.polled_duration_ns = packet->end_ns - packet->start_ns,
 		.launch = {
 			.start_ns = packet->start_ns,

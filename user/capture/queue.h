@@ -36,6 +36,9 @@ void queue_close(struct queue *queue, bool gone);
 enum queue_activity queue_poll(struct queue *queue);
 void queue_take_event(struct queue *queue, const struct packet_event *event);
 
+/* No launch that it has yet to hand on started before this. */
+int64_t queue_complete_ns(const struct queue *queue);
+
 const struct queue_spec *queue_spec(const struct queue *queue);
 const struct ring *queue_ring(const struct queue *queue);
 

@@ -9,6 +9,8 @@
 #include "capture/command.h"
 #include "cli/commands.h"
 #include "cli/trace_options.h"
+#include "output/format.h"
+#include "output/live_view.h"
 #include "record/reader.h"
 
 /* For the slowest counters to step past the last kernel. */
@@ -17,6 +19,8 @@
 struct trace {
 	struct trace_options options;
 	struct command command; /* in launch mode */
+	struct range_inlet ranges;
+	struct live_view view;
 	sigset_t caught;
 	int signals;
 	bool interrupted;
@@ -55,6 +59,43 @@ static void take_signals(struct trace *trace)
 	}
 }
 
+static int prepare_command(struct trace *trace, struct invoker invoker, struct error *error)
+{
+	struct capture_options *capture = &trace->options.tracer.capture;
+	struct command_setup setup = { trace->options.command, invoker, capture->forced_timestamps,
+				       NULL };
+
+	if (trace->options.ranges) {
+		if (range_inlet_plan(&trace->ranges, error))
+			return -1;
+		setup.ranges = &trace->ranges;
+		capture->ranges_socket = trace->ranges.name;
+		capture->command_user = invoker.uid == (uid_t)-1 ? geteuid() : invoker.uid;
+	}
+	return command_prepare(&trace->command, &setup, error);
+}
+
+/* A command keeps the screen and stdout to itself, and so does a report that a program will read.
+ */
+static void choose_view(struct trace *trace)
+{
+	struct trace_options *options = &trace->options;
+	struct live_options *live = &options->tracer.live;
+	bool has_stdout = !options->command && options->reporting.format == &formats[0];
+
+	trace->view.stream = has_stdout ? stdout : stderr;
+	*live = (struct live_options){ .analysis = options->reporting.analysis,
+				       .context = &trace->view };
+	if (options->interval_s) {
+		live->interval_ns = (int64_t)(options->interval_s * NS_PER_S);
+		live->show = live_view_append;
+	} else if (has_stdout && !options->verbose && live_view_can_refresh(stdout)) {
+		live->interval_ns = NS_PER_S;
+		live->refreshing = true;
+		live->show = live_view_refresh;
+	}
+}
+
 static int prepare(struct trace *trace, struct error *error)
 {
 	struct trace_options *options = &trace->options;
@@ -63,8 +104,8 @@ static int prepare(struct trace *trace, struct error *error)
 
 	options->output.uid = invoker.uid;
 	options->output.gid = invoker.gid;
-	if (options->command && command_prepare(&trace->command, options->command, &invoker,
-						options->tracer.capture.forced_timestamps, error))
+	choose_view(trace);
+	if (options->command && prepare_command(trace, invoker, error))
 		return -1;
 	if (CPU_COUNT(&options->cpus) && !scheduling_move_to(&options->cpus))
 		return error_set(error, "cannot run on the CPUs of --cpu: %m; choose from those in "
@@ -152,6 +193,7 @@ static int conclude(struct trace *trace, struct tracer *tracer, struct writer *w
 	struct error error;
 	int failed = tracer_stop(tracer, &error);
 
+	live_view_erase(&trace->view);
 	if (failed)
 		log_error("%s; the recording ends there%s", error.message,
 			  trace->options.command && !trace->command.ended
@@ -219,5 +261,6 @@ int trace_main(int argc, char **argv)
 	trace_options_parse(&trace.options, argc, argv);
 	status = run(&trace);
 	array_free(&trace.options.pids);
+	array_free(&trace.options.functions);
 	return status;
 }

@@ -9,6 +9,8 @@
 #include "cli/options.h"
 
 #define MAX_DURATION_S 1e9
+#define MIN_INTERVAL_S 0.05
+#define MAX_INTERVAL_S 60
 #define MAX_RATE_HZ 10000
 
 enum {
@@ -20,6 +22,8 @@ enum {
 	OPTION_SENSOR,
 	OPTION_RATE,
 	OPTION_CPU,
+	OPTION_REGION,
+	OPTION_RANGES,
 };
 
 static const struct argp_option option_list[] = {
@@ -31,6 +35,14 @@ static const struct argp_option option_list[] = {
 	  0 },
 	{ "output", 'o', "FILE", 0, "Keep the recording, for `report`", 0 },
 	{ "force", OPTION_FORCE, NULL, 0, "Replace FILE if it exists", 0 },
+	{ "interval", 'i', "SECONDS", 0,
+	  "Print each interval as it goes, instead of a view that refreshes", 0 },
+	{ "region", OPTION_REGION, "FUNCTION", 0,
+	  "Make each call of this host function a region; may be repeated. No C++ exception may leave it",
+	  0 },
+	{ "ranges", OPTION_RANGES, NULL, 0,
+	  "Load a library into COMMAND that reports roctx ranges and Kokkos labels, also without root",
+	  0 },
 	{ .doc = "How:", .group = 2 },
 	{ "probe", OPTION_PROBE, "WHEN", 0,
 	  "Probe each launch for its thread and submit time: auto (default; while that stays "
@@ -75,13 +87,22 @@ static void conclude(struct argp_state *state, struct trace_options *options)
 
 	if (!!options->pids.count + options->all + !!options->command != 1)
 		argp_error(state, "choose one of -p PID, -a and -- COMMAND");
-	if (capture->hip_calls && capture->probe == PROBE_NEVER)
-		argp_error(state, "--hip-calls needs probes; leave out --probe never");
+	if ((capture->hip_calls || options->functions.count) && capture->probe == PROBE_NEVER)
+		argp_error(state, "%s needs probes; leave out --probe never",
+			   capture->hip_calls ? "--hip-calls" : "--region");
+	if (options->ranges && !options->command)
+		argp_error(
+			state,
+			"--ranges is for -- COMMAND; with -p or -a, root's probes see roctx ranges");
 	if (capture->hip_calls && !options->probe_given)
 		capture->probe = PROBE_ALWAYS;
 	capture->scope = options->all ? SCOPE_ALL : options->command ? SCOPE_COMMAND : SCOPE_PIDS;
 	capture->pids = options->pids.items;
 	capture->pid_count = options->pids.count;
+	capture->functions = options->functions.items;
+	capture->function_count = options->functions.count;
+	capture->wants_regions =
+		options->functions.count || options->reporting.analysis.by == BY_REGION;
 	capture->forced_timestamps = options->command && !capture->polled_only;
 	capture->avoid_their_cpus = !CPU_COUNT(&options->cpus);
 }
@@ -153,10 +174,24 @@ static error_t parse_option(int key, char *value, struct argp_state *state)
 	case 'o':
 		options->output.path = value;
 		return 0;
+	case 'i':
+		options->interval_s =
+			option_number(state, "-i", value, MIN_INTERVAL_S, MAX_INTERVAL_S);
+		return 0;
+	case OPTION_REGION:
+		if (!*value)
+			argp_error(state, "--region takes the name of a function");
+		if (!array_push(&options->functions, value))
+			argp_failure(state, EXIT_FAILURE, ENOMEM, "--region");
+		return 0;
+	case OPTION_RANGES:
+		options->ranges = true;
+		return 0;
 	case OPTION_FORCE:
 		options->output.overwrite = true;
 		return 0;
 	case 'v':
+		options->verbose = true;
 		log_set_verbose(true);
 		return 0;
 	case ARGP_KEY_ARG:

@@ -12,10 +12,12 @@ struct trace_options {
 	struct reporting_options reporting;
 	struct writer_options output;
 	ARRAY(pid_t) pids;
+	ARRAY(char *) functions;
 	char **command;
+	double interval_s; /* 0 if not given */
 	double duration_s; /* 0 for no limit */
 	cpu_set_t cpus;    /* none if not given */
-	bool all, probe_given;
+	bool all, probe_given, ranges, verbose;
 };
 
 /* Exits on a usage error. */

@@ -37,32 +37,6 @@ struct spool {
 	struct catalog written;
 };
 
-#define append_new(to, from)                                                                       \
-	({                                                                                         \
-		while ((to)->count < (from)->count && array_push(to, (from)->items[(to)->count]))  \
-			;                                                                          \
-		(to)->count == (from)->count;                                                      \
-	})
-
-/* Copies the entries but not their strings. */
-static bool mirror_catalog(struct catalog *to, const struct catalog *from)
-{
-	to->start_ns = from->start_ns;
-	to->end_ns = from->end_ns;
-	return append_new(&to->hosts, &from->hosts) && append_new(&to->sensors, &from->sensors) &&
-	       append_new(&to->gpus, &from->gpus) && append_new(&to->processes, &from->processes) &&
-	       append_new(&to->kernels, &from->kernels) && append_new(&to->apis, &from->apis) &&
-	       append_new(&to->regions, &from->regions);
-}
-
-static void free_mirror(struct catalog *mirror)
-{
-	mirror->hosts.count = mirror->sensors.count = mirror->gpus.count = 0;
-	mirror->processes.count = mirror->kernels.count = mirror->apis.count =
-		mirror->regions.count = 0;
-	catalog_free(mirror);
-}
-
 static void empty_load(struct load *load)
 {
 	array_for_each(warning, &load->warnings) {
@@ -108,7 +82,7 @@ static int write_waiting(struct spool *spool)
 	pthread_mutex_lock(&spool->lock);
 	spool->taken = spool->waiting;
 	spool->waiting = emptied;
-	whole = !spool->out_of_memory && mirror_catalog(&spool->written, &spool->catalog);
+	whole = !spool->out_of_memory && catalog_mirror(&spool->written, &spool->catalog);
 	memcpy(tallies, spool->tallies, sizeof(tallies));
 	tallies[TALLY_LOST_LAUNCHES] += spool->lost_launches;
 	tallies[TALLY_LOST_SAMPLES] += spool->lost_samples;
@@ -199,7 +173,7 @@ void spool_add_warning(struct spool *spool, const char *code, const char *messag
 void spool_update_catalog(struct spool *spool, const struct catalog *catalog)
 {
 	pthread_mutex_lock(&spool->lock);
-	spool->out_of_memory |= !mirror_catalog(&spool->catalog, catalog);
+	spool->out_of_memory |= !catalog_mirror(&spool->catalog, catalog);
 	pthread_mutex_unlock(&spool->lock);
 }
 
@@ -229,8 +203,8 @@ int spool_finish(struct spool *spool, struct error *error)
 		*error = spool->error;
 	free_load(&spool->waiting);
 	free_load(&spool->taken);
-	free_mirror(&spool->catalog);
-	free_mirror(&spool->written);
+	catalog_free_mirror(&spool->catalog);
+	catalog_free_mirror(&spool->written);
 	free(spool);
 	return failed ? -1 : 0;
 }

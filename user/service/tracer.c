@@ -10,11 +10,14 @@
 /* Longer than any wait for the CPU, and long enough to blur many kernels. */
 #define SLOW_READ_NS (250 * NS_PER_MS)
 
+#define NO_THREAD "cannot start a thread; raise `ulimit -u`"
+
 struct tracer {
 	struct catalog catalog;
 	struct devices devices;
 	struct spool *spool;
 	struct capture *capture;
+	struct live *live; /* or NULL */
 	ARRAY(struct sampler *) samplers;
 	int64_t step_ns, first_cpu_ns;
 };
@@ -25,11 +28,17 @@ static void take_launches(void *context, const struct launch *launches, size_t c
 
 	spool_update_catalog(tracer->spool, &tracer->catalog);
 	spool_add_launches(tracer->spool, launches, count);
+	if (tracer->live)
+		live_add_launches(tracer->live, launches, count);
 }
 
 static void take_sample(void *context, const struct sample *sample)
 {
-	spool_add_sample(((struct tracer *)context)->spool, sample);
+	struct tracer *tracer = context;
+
+	spool_add_sample(tracer->spool, sample);
+	if (tracer->live)
+		live_add_sample(tracer->live, sample);
 }
 
 static void take_warning(void *context, const char *code, const char *message)
@@ -71,7 +80,10 @@ static int start(struct tracer *tracer, const struct tracer_options *options, st
 
 	if (open_sensors(tracer, options, error))
 		return -1;
-	/* This thread has milliseconds to place probes and read names. The writer's has not. */
+	if (options->live.show && !(tracer->live = live_start(&options->live)))
+		return error_set(error, NO_THREAD);
+	/* This thread has milliseconds to place probes and read names. The earlier ones have not.
+	 */
 	scheduling_make_prompt();
 	capture.kfd_ids = tracer->devices.kfd_ids.items;
 	tracer->capture = capture_start(&tracer->catalog, &capture, &sink, error);
@@ -82,7 +94,7 @@ static int start(struct tracer *tracer, const struct tracer_options *options, st
 	spool_update_catalog(tracer->spool, &tracer->catalog);
 	array_for_each(sampler, &tracer->samplers) {
 		if (!sampler_start(*sampler))
-			return error_set(error, "cannot start a thread; raise `ulimit -u`");
+			return error_set(error, NO_THREAD);
 	}
 	return 0;
 }
@@ -95,6 +107,7 @@ static int tear_down(struct tracer *tracer, struct error *error)
 	array_for_each(sampler, &tracer->samplers)
 		sampler_free(*sampler);
 	array_free(&tracer->samplers);
+	live_stop(tracer->live);
 	status = spool_finish(tracer->spool, error);
 	devices_close(&tracer->devices);
 	catalog_free(&tracer->catalog);
@@ -111,7 +124,7 @@ struct tracer *tracer_start(struct writer *writer, const struct tracer_options *
 	if (tracer)
 		tracer->spool = spool_start(writer);
 	if (!tracer || !tracer->spool) {
-		error_format(error, "cannot start a thread; raise `ulimit -u`");
+		error_format(error, NO_THREAD);
 		free(tracer);
 		return NULL;
 	}
@@ -133,6 +146,9 @@ static void publish(struct tracer *tracer)
 		clock_read_ns(CLOCK_PROCESS_CPUTIME_ID) - tracer->first_cpu_ns;
 	spool_update_catalog(tracer->spool, &tracer->catalog);
 	spool_set_tallies(tracer->spool, tallies);
+	if (tracer->live)
+		live_advance(tracer->live, &tracer->catalog,
+			     tracer->catalog.end_ns ?: capture_complete_ns(tracer->capture));
 }
 
 bool tracer_run(struct tracer *tracer, int descriptor, int64_t until_ns)

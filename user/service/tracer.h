@@ -5,6 +5,7 @@
 #include "capture/capture.h"
 #include "record/writer.h"
 #include "sensors/source.h"
+#include "service/live.h"
 
 struct tracer;
 
@@ -12,6 +13,7 @@ struct tracer_options {
 	struct capture_options capture;
 	const struct source *source; /* NULL for the cheapest */
 	double rate_hz;
+	struct live_options live;
 };
 
 /* When it returns, it is attached and sampling. The writer is its to use until it is stopped. */

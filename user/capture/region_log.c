@@ -1,0 +1,328 @@
+/*
+ * A region owns what is launched inside it, whenever that runs. A launch that a probe saw has a
+ * thread and a time, and is looked up in that thread's history. One that was only read from a ring
+ * has neither, but has its place in the queue: every edge notes each queue's write index, so each
+ * queue has a history by index. That cannot tell threads apart, so where two threads are in
+ * different regions at once, it says so instead of choosing.
+ */
+#include "capture/region_log.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/clock.h"
+
+#define MAX_DEPTH 64
+#define MAX_PATH 1024
+#define MAX_HISTORIES 4096
+/* For each thread and queue: far more regions than a queue can hold launches. */
+#define MAX_CHANGES (1 << 18)
+/* A launch may wait in its queue this long after its submission and still find its thread's region.
+ */
+#define LONGEST_WAIT_NS (600 * NS_PER_S)
+#define SEVERAL_THREADS "[several threads' regions]"
+
+struct change {
+	uint64_t position; /* a time, or a packet's index */
+	uint32_t region;
+};
+
+struct frame {
+	char name[EDGE_NAME_BYTES];
+	uint64_t id;
+	uint32_t thread;
+	bool function;
+};
+
+typedef ARRAY(struct frame) frames;
+
+struct history {
+	uint64_t key; /* a thread, or a queue's address */
+	ARRAY(struct change) changes;
+	frames stack;
+	unsigned int too_deep;
+};
+
+typedef ARRAY(struct history) histories;
+
+struct region_log {
+	region_namer *namer;
+	void *context;
+	histories threads, queues;
+	struct history spans;  /* roctxRangeStart's, which hold for every thread */
+	struct history common; /* what a launch of an unknown thread is in, by time */
+};
+
+struct region_log *region_log_new(region_namer *namer, void *context)
+{
+	struct region_log *log = calloc(1, sizeof(*log));
+
+	if (log)
+		*log = (struct region_log){ .namer = namer, .context = context };
+	return log;
+}
+
+static void history_free(struct history *history)
+{
+	array_free(&history->changes);
+	array_free(&history->stack);
+}
+
+void region_log_free(struct region_log *log)
+{
+	if (!log)
+		return;
+	array_for_each(thread, &log->threads)
+		history_free(thread);
+	array_for_each(queue, &log->queues)
+		history_free(queue);
+	history_free(&log->spans);
+	history_free(&log->common);
+	array_free(&log->threads);
+	array_free(&log->queues);
+	free(log);
+}
+
+static struct history *find_history(const histories *list, uint64_t key)
+{
+	array_for_each(history, list) {
+		if (history->key == key)
+			return history;
+	}
+	return NULL;
+}
+
+static struct history *open_history(histories *list, uint64_t key)
+{
+	struct history *history = find_history(list, key);
+
+	if (history || list->count >= MAX_HISTORIES ||
+	    !array_push(list, (struct history){ .key = key }))
+		return history;
+	return &list->items[list->count - 1];
+}
+
+static uint32_t latest(const struct history *history)
+{
+	return history->changes.count ? history->changes.items[history->changes.count - 1].region
+				      : 0;
+}
+
+/* How many changes lie at or before a position. */
+static size_t count_until(const struct history *history, uint64_t position)
+{
+	size_t low = 0, high = history->changes.count;
+
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+
+		if (history->changes.items[middle].position <= position)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+static void drop_changes(struct history *history, size_t count)
+{
+	history->changes.count -= count;
+	if (count)
+		memmove(history->changes.items, history->changes.items + count,
+			history->changes.count * sizeof(struct change));
+}
+
+static void note(struct history *history, uint64_t position, uint32_t region)
+{
+	size_t count = history->changes.count;
+	struct change *last = count ? &history->changes.items[count - 1] : NULL;
+
+	if (last && last->position >= position) {
+		last->region = region;
+		return;
+	}
+	if (last && last->region == region)
+		return;
+	if (count >= MAX_CHANGES)
+		drop_changes(history, count / 2);
+	(void)array_push(&history->changes, ((struct change){ position, region }));
+}
+
+static size_t append_names(char *path, size_t used, const frames *stack)
+{
+	for (size_t i = 0; i < stack->count && used < MAX_PATH; i++) {
+		const char *name = stack->items[i].name;
+
+		/* Recursion is one region. */
+		if (!i || strcmp(name, stack->items[i - 1].name) != 0)
+			used += snprintf(path + used, MAX_PATH - used, "%s%s", used ? "/" : "",
+					 name);
+	}
+	return used;
+}
+
+static void note_stack(struct region_log *log, struct history *history, int64_t time_ns)
+{
+	char path[MAX_PATH];
+	size_t used = append_names(path, 0, &log->spans.stack);
+
+	if (history != &log->spans)
+		used = append_names(path, used, &history->stack);
+	note(history, time_ns, used ? log->namer(log->context, path) : 0);
+}
+
+static bool remove_frame(struct history *history, const struct frame *like, bool by_id)
+{
+	frames *stack = &history->stack;
+
+	if (history->too_deep) {
+		history->too_deep--;
+		return true;
+	}
+	for (size_t i = stack->count; i--;) {
+		if (by_id ? stack->items[i].id != like->id
+			  : stack->items[i].function != like->function)
+			continue;
+		memmove(&stack->items[i], &stack->items[i + 1],
+			(--stack->count - i) * sizeof(*like));
+		return true;
+	}
+	return false;
+}
+
+static bool apply(struct history *history, const struct edge_event *edge)
+{
+	struct frame frame = { .id = edge->id,
+			       .thread = edge->thread,
+			       .function = edge->kind == EDGE_ENTER || edge->kind == EDGE_RETURN };
+
+	switch (edge->kind) {
+	case EDGE_POP:
+	case EDGE_RETURN:
+	case EDGE_STOP:
+		return remove_frame(history, &frame, edge->kind == EDGE_STOP);
+	case EDGE_STARTED:
+		for (size_t i = history->stack.count; i--;) {
+			if (history->stack.items[i].thread == edge->thread) {
+				history->stack.items[i].id = edge->id;
+				break;
+			}
+		}
+		return true;
+	default:
+		snprintf(frame.name, sizeof(frame.name), "%.*s", EDGE_NAME_BYTES - 1,
+			 edge->name[0] ? edge->name : "[unnamed]");
+		if (history->stack.count >= MAX_DEPTH || !array_push(&history->stack, frame))
+			history->too_deep++;
+		return true;
+	}
+}
+
+static uint32_t common_region(const struct region_log *log)
+{
+	uint32_t region = 0;
+
+	array_for_each(thread, &log->threads) {
+		if (thread->stack.count && region && region != latest(thread))
+			return log->namer(log->context, SEVERAL_THREADS);
+		if (thread->stack.count)
+			region = latest(thread);
+	}
+	return region ?: latest(&log->spans);
+}
+
+static void note_marks(struct region_log *log, const struct edge_event *edge, uint32_t before)
+{
+	for (uint32_t i = 0; i < MIN(edge->mark_count, MAX_MARKS); i++) {
+		struct history *queue = edge->marks[i].queue
+						? open_history(&log->queues, edge->marks[i].queue)
+						: NULL;
+
+		if (!queue)
+			continue;
+		/* The address has passed to a new queue. Two threads' marks cross by far less. */
+		if (count_until(queue, edge->marks[i].index * 2 + MAX_DEPTH) < queue->changes.count)
+			queue->changes.count = 0;
+		/* It was made since the last edge. */
+		if (!queue->changes.count)
+			note(queue, 0, before);
+		note(queue, edge->marks[i].index, latest(&log->common));
+	}
+}
+
+bool region_log_add(struct region_log *log, const struct edge_event *edge)
+{
+	bool is_span =
+		edge->kind == EDGE_START || edge->kind == EDGE_STARTED || edge->kind == EDGE_STOP;
+	struct history *history = is_span ? &log->spans : open_history(&log->threads, edge->thread);
+	uint32_t before = latest(&log->common);
+	int64_t time_ns = edge->event.time_ns;
+
+	if (!history || !apply(history, edge))
+		return false;
+	note_stack(log, history, time_ns);
+	for (size_t i = 0; is_span && i < log->threads.count; i++)
+		note_stack(log, &log->threads.items[i], time_ns);
+	note(&log->common, time_ns, common_region(log));
+	note_marks(log, edge, before);
+	return true;
+}
+
+static void close_history(struct history *history, int64_t time_ns)
+{
+	history->stack.count = history->too_deep = 0;
+	note(history, time_ns, 0);
+}
+
+void region_log_close_all(struct region_log *log, int64_t time_ns)
+{
+	array_for_each(thread, &log->threads)
+		close_history(thread, time_ns);
+	close_history(&log->spans, time_ns);
+	close_history(&log->common, time_ns);
+	/* Where the queues stood is not known, so the last region loses all its launches. */
+	array_for_each(queue, &log->queues)
+		note(queue, 0, 0);
+}
+
+uint32_t region_log_find(const struct region_log *log, const struct launch *launch, uint64_t queue)
+{
+	const struct history *history = launch->thread ? find_history(&log->threads, launch->thread)
+						       : find_history(&log->queues, queue);
+	uint64_t position = launch->thread ? (uint64_t)launch->submit_ns : launch->packet;
+	size_t count = history ? count_until(history, position) : 0;
+
+	if (count)
+		return history->changes.items[count - 1].region;
+	history = launch->thread ? &log->spans : &log->common;
+	/* With no mark on its queue, that was made after the last edge, and no later than its
+	 * start. */
+	count = count_until(history, launch->thread ? launch->submit_ns : launch->start_ns);
+	return count ? history->changes.items[count - 1].region : 0;
+}
+
+static void forget_before(struct history *history, int64_t time_ns)
+{
+	size_t count = count_until(history, MAX(time_ns, 0));
+
+	drop_changes(history, count - !!count);
+}
+
+void region_log_forget(struct region_log *log, int64_t before_ns)
+{
+	int64_t submit_ns = before_ns - LONGEST_WAIT_NS;
+	size_t kept = 0;
+
+	forget_before(&log->spans, submit_ns);
+	forget_before(&log->common, before_ns);
+	array_for_each(thread, &log->threads) {
+		forget_before(thread, submit_ns);
+		if (!thread->stack.count && thread->changes.count == 1 &&
+		    (int64_t)thread->changes.items[0].position < submit_ns)
+			history_free(thread);
+		else
+			log->threads.items[kept++] = *thread;
+	}
+	log->threads.count = kept;
+}

@@ -1,0 +1,28 @@
+/* Which region each of one process's launches was made in, from the edges of its regions. Pure. */
+#ifndef CAPTURE_REGION_LOG_H
+#define CAPTURE_REGION_LOG_H
+
+#include <stdbool.h>
+
+#include "base/launch.h"
+#include "shared.h"
+
+struct region_log;
+
+/* Gives the number for launch.region of a path such as "outer/inner". */
+typedef uint32_t region_namer(void *context, const char *path);
+
+struct region_log *region_log_new(region_namer *namer, void *context);
+void region_log_free(struct region_log *log);
+
+/* In each thread's order. False for the end of a region whose beginning was not seen. */
+bool region_log_add(struct region_log *log, const struct edge_event *edge);
+/* Edges were missed, so nothing is known to be open any more. */
+void region_log_close_all(struct region_log *log, int64_t time_ns);
+
+/* `queue` is the address of the launch's queue. */
+uint32_t region_log_find(const struct region_log *log, const struct launch *launch, uint64_t queue);
+/* No launch that is still to come started before this time. */
+void region_log_forget(struct region_log *log, int64_t before_ns);
+
+#endif

@@ -1,0 +1,256 @@
+/*
+ * Preloaded by --ranges into the tracer's own command. It passes roctx ranges and Kokkos labels
+ * to the tracer, each with the write index of every queue, so that no probe is needed.
+ */
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "inject/channel.h"
+#include "inject/ranges.h"
+
+#define HSA_ERROR 0x1000
+
+static struct {
+	pthread_mutex_t lock;
+	struct channel *channel;
+	bool tried;
+	const volatile struct rocr_queue *queues[MAX_MARKS];
+} state = { .lock = PTHREAD_MUTEX_INITIALIZER };
+
+static _Thread_local uint32_t thread;
+static _Thread_local int depth;
+
+static bool hand_over(int memory, const char *name)
+{
+	int link = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+	struct channel_message message;
+	struct sockaddr_un address;
+	socklen_t length = channel_address(&address, name);
+	struct cmsghdr *control;
+	bool sent;
+
+	if (link < 0)
+		return false;
+	channel_message_init(&message);
+	control = CMSG_FIRSTHDR(&message.header);
+	*control = (struct cmsghdr){ CMSG_LEN(sizeof(memory)), SOL_SOCKET, SCM_RIGHTS };
+	memcpy(CMSG_DATA(control), &memory, sizeof(memory));
+	sent = !connect(link, (struct sockaddr *)&address, length) &&
+	       sendmsg(link, &message.header, MSG_NOSIGNAL) == 1;
+	close(link);
+	return sent;
+}
+
+static struct channel *open_channel(void)
+{
+	const char *name = getenv(CHANNEL_VARIABLE);
+	int memory = name ? memfd_create("gpuenergy-ranges", MFD_CLOEXEC | MFD_ALLOW_SEALING) : -1;
+	struct channel *channel = MAP_FAILED;
+
+	if (memory < 0)
+		return NULL;
+	if (!ftruncate(memory, sizeof(*channel)) && !fcntl(memory, F_ADD_SEALS, F_SEAL_SHRINK) &&
+	    hand_over(memory, name))
+		channel =
+			mmap(NULL, sizeof(*channel), PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0);
+	close(memory);
+	return channel == MAP_FAILED ? NULL : channel;
+}
+
+static void write_edge(struct channel *channel, uint32_t kind, const char *name, uint64_t id)
+{
+	uint64_t written = channel->written;
+	struct edge_event *edge = &channel->edges[written % CHANNEL_EDGES];
+
+	if (written - channel->taken >= CHANNEL_EDGES) {
+		channel->dropped++;
+		return;
+	}
+	thread = thread ?: (uint32_t)syscall(SYS_gettid);
+	edge->event.time_ns = clock_now_ns();
+	edge->thread = thread;
+	edge->kind = kind;
+	edge->id = id;
+	edge->name[0] = 0;
+	strncat(edge->name, name ?: "", sizeof(edge->name) - 1);
+	edge->mark_count = 0;
+	for (int i = 0; i < MAX_MARKS; i++) {
+		if (state.queues[i])
+			edge->marks[edge->mark_count++] =
+				(struct mark){ (uintptr_t)state.queues[i],
+					       state.queues[i]->head.write_index };
+	}
+	channel->written = written + 1;
+}
+
+static void send_edge(uint32_t kind, const char *name, uint64_t id)
+{
+	int cause = errno;
+
+	pthread_mutex_lock(&state.lock);
+	if (!state.tried)
+		state.channel = open_channel();
+	state.tried = true;
+	if (state.channel)
+		write_edge(state.channel, kind, name, id);
+	pthread_mutex_unlock(&state.lock);
+	errno = cause;
+}
+
+static void start_afresh(void)
+{
+	state = (__typeof__(state)){ .lock = PTHREAD_MUTEX_INITIALIZER };
+	thread = 0;
+}
+
+__attribute__((constructor)) static void prepare_for_fork(void)
+{
+	pthread_atfork(NULL, NULL, start_afresh);
+}
+
+/* Python loads libraries privately, out of RTLD_NEXT's sight; the caller's own handle sees them. */
+static void *find_real(const char *symbol, const void *ours, const void *caller)
+{
+	void *real = dlsym(RTLD_NEXT, symbol), *library = NULL;
+	Dl_info where;
+
+	if (!real && dladdr(caller, &where))
+		library = dlopen(where.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
+	if (library)
+		real = dlsym(library, symbol);
+	return real == ours ? NULL : real;
+}
+
+/* The function that this one stands in front of, or NULL. */
+#define REAL(function)                                                                             \
+	({                                                                                         \
+		static __typeof__(function) *_Atomic real;                                         \
+		static atomic_bool sought;                                                         \
+		if (!sought)                                                                       \
+			real = find_real(#function, function, __builtin_return_address(0));        \
+		sought = true;                                                                     \
+		real;                                                                              \
+	})
+
+static void replace_queue(const void *old, const void *new)
+{
+	pthread_mutex_lock(&state.lock);
+	for (int i = 0; i < MAX_MARKS; i++) {
+		if (state.queues[i] == old) {
+			state.queues[i] = new;
+			break;
+		}
+	}
+	pthread_mutex_unlock(&state.lock);
+}
+
+int hsa_queue_create(uint64_t agent, uint32_t size, uint32_t type, void *on_error, void *data,
+		     uint32_t private_size, uint32_t group_size, void **queue)
+{
+	__typeof__(hsa_queue_create) *create = REAL(hsa_queue_create);
+	int status =
+		create ? create(agent, size, type, on_error, data, private_size, group_size, queue)
+		       : HSA_ERROR;
+
+	if (!status)
+		replace_queue(NULL, *queue);
+	return status;
+}
+
+int hsa_queue_destroy(void *queue)
+{
+	__typeof__(hsa_queue_destroy) *destroy = REAL(hsa_queue_destroy);
+
+	replace_queue(queue, NULL);
+	return destroy ? destroy(queue) : HSA_ERROR;
+}
+
+/* Shutting down may free the queues that were not destroyed. */
+int hsa_shut_down(void)
+{
+	__typeof__(hsa_shut_down) *shut_down = REAL(hsa_shut_down);
+
+	pthread_mutex_lock(&state.lock);
+	memset(state.queues, 0, sizeof(state.queues));
+	pthread_mutex_unlock(&state.lock);
+	return shut_down ? shut_down() : HSA_ERROR;
+}
+
+int roctxRangePushA(const char *name)
+{
+	__typeof__(roctxRangePushA) *push = REAL(roctxRangePushA);
+
+	send_edge(EDGE_PUSH, name, 0);
+	return push ? push(name) : depth++;
+}
+
+int roctxRangePop(void)
+{
+	__typeof__(roctxRangePop) *pop = REAL(roctxRangePop);
+
+	send_edge(EDGE_POP, NULL, 0);
+	return pop ? pop() : depth ? --depth : -1;
+}
+
+uint64_t roctxRangeStartA(const char *name)
+{
+	__typeof__(roctxRangeStartA) *start = REAL(roctxRangeStartA);
+	static _Atomic uint64_t last_id;
+	uint64_t id = start ? start(name) : ++last_id;
+
+	send_edge(EDGE_START, name, id);
+	return id;
+}
+
+void roctxRangeStop(uint64_t id)
+{
+	__typeof__(roctxRangeStop) *stop = REAL(roctxRangeStop);
+
+	send_edge(EDGE_STOP, NULL, id);
+	if (stop)
+		stop(id);
+}
+
+/* Unless a tool says otherwise, Kokkos waits for the GPU around every kernel, which changes power.
+ */
+void kokkosp_request_tool_settings(uint32_t count, bool *requires_global_fencing)
+{
+	if (count)
+		*requires_global_fencing = false;
+}
+
+void kokkosp_push_profile_region(const char *name)
+{
+	send_edge(EDGE_PUSH, name, 0);
+}
+
+void kokkosp_pop_profile_region(void)
+{
+	send_edge(EDGE_POP, NULL, 0);
+}
+
+void kokkosp_begin_parallel_for(const char *name, uint32_t device, uint64_t *id)
+{
+	(void)device;
+	*id = 0;
+	send_edge(EDGE_PUSH, name, 0);
+}
+
+void kokkosp_end_parallel_for(uint64_t id)
+{
+	(void)id;
+	send_edge(EDGE_POP, NULL, 0);
+}
+
+#define SAME_AS(function) __attribute__((alias(#function))) __typeof__(function)
+SAME_AS(kokkosp_begin_parallel_for) kokkosp_begin_parallel_reduce, kokkosp_begin_parallel_scan;
+SAME_AS(kokkosp_end_parallel_for) kokkosp_end_parallel_reduce, kokkosp_end_parallel_scan;

@@ -1,0 +1,195 @@
+#include "output/live_view.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "output/format.h"
+#include "output/row_figures.h"
+
+#define DEFAULT_HEIGHT 24
+/* The "Tracing" line above, and the cursor's own below. */
+#define SPARE_LINES 2
+
+#define BOLD "\033[1m"
+#define PLAIN "\033[0m"
+#define ERASE_LINE "\033[K"
+#define ERASE_BELOW "\033[J"
+#define WRAP_OFF "\033[?7l"
+#define WRAP_ON "\033[?7h"
+
+bool live_view_can_refresh(FILE *stream)
+{
+	const char *terminal = getenv("TERM");
+
+	return terminal && strcmp(terminal, "dumb") != 0 && tcgetpgrp(fileno(stream)) == getpgrp();
+}
+
+static void print_power(struct page *page, const struct interval *interval, const char *heading)
+{
+	const struct catalog *catalog = interval->catalog;
+	char line[2048];
+	size_t used = snprintf(line, sizeof(line), "%s", heading);
+
+	for (size_t sensor = 0; sensor < catalog->sensors.count && used < sizeof(line) - 512;
+	     sensor++) {
+		const char *separator = "   GPU ";
+
+		array_for_each(gpu, &catalog->gpus) {
+			if (gpu->sensor != sensor)
+				continue;
+			used += snprintf(line + used, 8, "%s", separator);
+			used += snprintf(line + used, 4, "%u", gpu->number % 1000);
+			separator = "+";
+		}
+		used += snprintf(line + used, 32, ": %s W",
+				 isnan(interval->power_w[sensor])
+					 ? "?"
+					 : cell_format("%.0f", interval->power_w[sensor]).text);
+	}
+	page_paragraph(page, "%s", line);
+}
+
+static char *fill_row(const void *data, size_t index, struct cell *cells)
+{
+	const struct profile *profile = data;
+	const struct profile_row *row = &profile->rows.items[index];
+
+	*cells++ = figure_joules(row->energy_j);
+	*cells++ = figure_interval(row);
+	*cells++ = cell_format("%" PRIu64, row->calls);
+	*cells++ = figure_duration(row->time_s);
+	*cells++ = row->time_s > 0 ? cell_format("%.0f", row->power_w) : cell_format("-");
+	*cells++ = cell_format("%s", basis_names[row->basis]);
+	return figure_row_name(profile, row);
+}
+
+static void print_rows(struct page *page, const struct interval *interval, size_t most)
+{
+	const struct profile *profile = interval->profile;
+	struct grid grid = {
+		.columns = { { "JOULES" },
+			     { "95%", .drop_order = 2 },
+			     { "CALLS" },
+			     { "TIME", .drop_order = 1 },
+			     { "WATTS" },
+			     { "BASIS", .left_aligned = true } },
+		.name_heading = figure_row_heading(profile),
+		.row_count = profile->rows.count > most ? most - 1 : profile->rows.count,
+		.fill = fill_row,
+		.data = profile,
+	};
+
+	if (!profile->rows.count) {
+		page_paragraph(page, "No kernels.");
+		return;
+	}
+	page_grid(page, &grid);
+	if (grid.row_count < profile->rows.count)
+		page_paragraph(page, "... and %zu more", profile->rows.count - grid.row_count);
+}
+
+static struct cell span(const struct interval *interval)
+{
+	return cell_format("%.2f-%.2f s", interval->start_s, interval->end_s);
+}
+
+static const char *caveat(const struct interval *interval)
+{
+	return interval->partial ? " (incomplete; the final report has all its launches)" : "";
+}
+
+void live_view_append(void *view, const struct interval *interval)
+{
+	FILE *stream = ((struct live_view *)view)->stream;
+	struct page page = page_open(stream);
+	char heading[128];
+
+	snprintf(heading, sizeof(heading), "[%s]%s", span(interval).text, caveat(interval));
+	flockfile(stream);
+	print_power(&page, interval, heading);
+	if (interval->profile)
+		print_rows(&page, interval, SIZE_MAX);
+	fputc('\n', stream);
+	fflush(stream);
+	funlockfile(stream);
+}
+
+static size_t count_lines(const char *text)
+{
+	size_t count = 0;
+
+	for (; *text; text++)
+		count += *text == '\n';
+	return count;
+}
+
+static char *compose(FILE *terminal, const struct interval *interval, size_t height)
+{
+	struct page page = page_open(terminal);
+	char *text = NULL;
+	size_t size;
+
+	page.stream = open_memstream(&text, &size);
+	if (!page.stream)
+		return NULL;
+	print_power(&page, interval, cell_format("%.0f s", interval->elapsed_s).text);
+	if (interval->profile) {
+		page_paragraph(&page, "During %s%s:", span(interval).text, caveat(interval));
+		fflush(page.stream);
+		/* One line is the grid's heading. */
+		print_rows(&page, interval,
+			   MAX(height, count_lines(text) + 3) - count_lines(text) - 1);
+	}
+	fclose(page.stream);
+	return text;
+}
+
+static void rewind_frame(struct live_view *view)
+{
+	if (view->lines_drawn)
+		fprintf(view->stream, "\r\033[%uA", view->lines_drawn);
+	view->lines_drawn = 0;
+}
+
+void live_view_refresh(void *context, const struct interval *interval)
+{
+	const char *no_color = getenv("NO_COLOR");
+	bool bold = !no_color || !*no_color;
+	struct live_view *view = context;
+	struct winsize window = { 0 };
+	char *text, *rest, *line;
+	size_t height;
+
+	/* Sent to the background: the shell has the screen, and our frame has scrolled. */
+	if (!live_view_can_refresh(view->stream)) {
+		view->lines_drawn = 0;
+		return;
+	}
+	ioctl(fileno(view->stream), TIOCGWINSZ, &window);
+	height = MAX(window.ws_row ?: DEFAULT_HEIGHT, SPARE_LINES + 1) - SPARE_LINES;
+	rest = text = compose(view->stream, interval, height);
+	rewind_frame(view);
+	fputs(WRAP_OFF, view->stream);
+	for (; view->lines_drawn < height && (line = strsep(&rest, "\n")) && rest;
+	     view->lines_drawn++) {
+		bool strong = bold && !view->lines_drawn;
+
+		fprintf(view->stream, ERASE_LINE "%s%s%s\n", strong ? BOLD : "", line,
+			strong ? PLAIN : "");
+	}
+	fputs(ERASE_BELOW WRAP_ON, view->stream);
+	fflush(view->stream);
+	free(text);
+}
+
+void live_view_erase(struct live_view *view)
+{
+	if (!view->lines_drawn || !live_view_can_refresh(view->stream))
+		return;
+	rewind_frame(view);
+	fputs(ERASE_BELOW, view->stream);
+	fflush(view->stream);
+}
