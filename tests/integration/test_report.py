@@ -150,7 +150,7 @@ def test_names_stay_text(recording):
     "option, value, words",
     [
         ("--by", "thread", "kernel, process or gpu"),
-        ("--format", "xml", "table, csv or json"),
+        ("--format", "xml", "table, csv, json or html"),
         ("--method", "magic", "fit or overlap"),
         ("--baseline", "nan", "a number from 0"),
         ("--baseline", "90W", "a number from 0"),

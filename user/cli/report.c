@@ -1,8 +1,11 @@
 #include <string.h>
+#include <unistd.h>
 
 #include "base/log.h"
 #include "cli/commands.h"
 #include "cli/reporting.h"
+#include "cli/sketching.h"
+#include "output/format.h"
 #include "record/file.h"
 #include "record/merge.h"
 #include "record/reader.h"
@@ -37,6 +40,11 @@ static error_t parse_option(int key, char *value, struct argp_state *state)
 	case ARGP_KEY_NO_ARGS:
 		argp_error(state, "name a recording, made with -o or by import");
 		return 0;
+	case ARGP_KEY_SUCCESS:
+		if (options->reporting.format->draw && !options->output && isatty(STDOUT_FILENO))
+			argp_error(state, "%s is not for a terminal; name a file with -o OUT",
+				   options->reporting.format->name);
+		return 0;
 	default:
 		return ARGP_ERR_UNKNOWN;
 	}
@@ -50,17 +58,25 @@ static const struct argp report_argp = {
 	       "Recordings of different hosts or different times are added up.\n\n"
 	       "Examples:\n"
 	       "  gpuenergy-trace report run.db\n"
+	       "  gpuenergy-trace report run.db --format html -o run.html\n"
 	       "  gpuenergy-trace report node*.db --by gpu --format csv -o gpus.csv",
 	.children = (const struct argp_child[]){ { .argp = &reporting_argp }, { 0 } },
 };
 
 /* With `merge`, the profile goes there instead. */
 static int analyse_file(const char *path, const struct report_options *options, struct merge *merge,
-			struct profile *profile, struct error *error)
+			struct profile *profile, struct overviews *overviews, struct error *error)
 {
 	struct reader *reader = reader_open(path, error);
-	int failed = reader ? reporting_analyse(reader, &options->reporting, profile, error) : -1;
+	int failed;
 
+	if (!reader)
+		return -1;
+	if (options->reporting.format->draw)
+		failed = sketching_analyse(reader, path, options->path_count, &options->reporting,
+					   profile, overviews, error);
+	else
+		failed = reporting_analyse(reader, &options->reporting, profile, error);
 	if (!failed && merge)
 		failed = merge_add(merge, path, reader_catalog(reader), profile, error);
 	reader_close(reader);
@@ -68,7 +84,7 @@ static int analyse_file(const char *path, const struct report_options *options, 
 }
 
 static int analyse_files(const struct report_options *options, struct profile *profile,
-			 struct error *error)
+			 struct overviews *overviews, struct error *error)
 {
 	struct merge *merge = merge_new();
 	int failed = merge ? 0 : error_no_memory(error);
@@ -84,7 +100,7 @@ static int analyse_files(const struct report_options *options, struct profile *p
 	for (int i = 0; !failed && i < options->path_count; i++) {
 		struct profile part = { 0 };
 
-		failed = analyse_file(options->paths[i], options, merge, &part, error);
+		failed = analyse_file(options->paths[i], options, merge, &part, overviews, error);
 		profile_free(&part);
 	}
 	if (!failed)
@@ -93,11 +109,23 @@ static int analyse_files(const struct report_options *options, struct profile *p
 	return failed;
 }
 
-static int print(const struct profile *profile, const struct report_options *options,
-		 struct error *error)
+static int print_to(FILE *stream, const struct profile *profile, const struct overviews *overviews,
+		    const struct reporting_options *options, struct error *error)
+{
+	if (!options->format->draw)
+		return reporting_print(profile, options, stream, error);
+	if (options->format->draw(profile, overviews, stream))
+		return error_no_memory(error);
+	if (fflush(stream) || ferror(stream))
+		return error_set(error, "cannot write the page: %m");
+	return 0;
+}
+
+static int print(const struct profile *profile, const struct overviews *overviews,
+		 const struct report_options *options, struct error *error)
 {
 	FILE *stream = options->output ? fopen(options->output, "we") : stdout;
-	int failed = stream ? reporting_print(profile, &options->reporting, stream, error) : -1;
+	int failed = stream ? print_to(stream, profile, overviews, &options->reporting, error) : -1;
 
 	if (!stream || (options->output && fclose(stream)))
 		return error_set(error, "cannot write %s: %m", options->output);
@@ -107,6 +135,7 @@ static int print(const struct profile *profile, const struct report_options *opt
 int report_main(int argc, char **argv)
 {
 	struct report_options options = { 0 };
+	struct overviews overviews = { 0 };
 	struct profile profile = { 0 };
 	struct error error;
 	int failed;
@@ -117,12 +146,14 @@ int report_main(int argc, char **argv)
 		failed = error_set(&error, "%s is a recording; choose another name for the report",
 				   options.output);
 	else if (options.path_count == 1)
-		failed = analyse_file(options.paths[0], &options, NULL, &profile, &error);
+		failed = analyse_file(options.paths[0], &options, NULL, &profile, &overviews,
+				      &error);
 	else
-		failed = analyse_files(&options, &profile, &error);
-	failed = failed || print(&profile, &options, &error);
+		failed = analyse_files(&options, &profile, &overviews, &error);
+	failed = failed || print(&profile, &overviews, &options, &error);
 	if (failed)
 		log_error("%s", error.message);
+	overviews_free(&overviews);
 	profile_free(&profile);
 	return failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -6,11 +6,16 @@
 #ifndef HAVE_JSON
 #define json_print NULL
 #endif
+#ifndef HAVE_HTML
+#define html_print NULL
+#define html_draw NULL
+#endif
 
 const struct format formats[] = {
-	{ "table", table_print, NULL, false },
-	{ "csv", csv_print, "libcsv-dev", true },
-	{ "json", json_print, "libjansson-dev", false },
+	{ "table", table_print, .package = NULL },
+	{ "csv", csv_print, "libcsv-dev", .rows_only = true },
+	{ "json", json_print, .package = "libjansson-dev" },
+	{ "html", html_print, "libjansson-dev and zlib1g-dev", .draw = html_draw },
 	{ NULL },
 };
 

@@ -4,6 +4,7 @@
 
 #include <stdio.h>
 
+#include "base/overview.h"
 #include "base/profile.h"
 
 struct format {
@@ -15,6 +16,8 @@ struct format {
 	int (*print)(const struct profile *profile, FILE *stream);
 	const char *package; /* that provides the library */
 	bool rows_only;      /* it has no place for warnings and losses */
+	/* For a format that has a timeline: `print`, with the recordings' overviews as well. */
+	int (*draw)(const struct profile *profile, const struct overviews *overviews, FILE *stream);
 };
 
 /* The first is the default. A row with no name ends it. */
@@ -23,6 +26,8 @@ extern const struct format formats[];
 int table_print(const struct profile *profile, FILE *stream);
 int csv_print(const struct profile *profile, FILE *stream);
 int json_print(const struct profile *profile, FILE *stream);
+int html_print(const struct profile *profile, FILE *stream);
+int html_draw(const struct profile *profile, const struct overviews *overviews, FILE *stream);
 
 /* The words for the profile's enums. Each list ends with NULL. */
 extern const char *const grouping_names[];

@@ -18,6 +18,7 @@ override LDLIBS += -ljansson
 else
 SOURCES := $(filter-out user/output/json% user/output/%_json.c,$(SOURCES))
 endif
+include user/output/html/rules.mk
 
 ifeq ($(CSV),1)
 override CPPFLAGS += -DHAVE_CSV

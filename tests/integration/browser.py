@@ -1,0 +1,124 @@
+"""Drives a report's page in Chromium, as its reader would."""
+
+import os
+import re
+import shutil
+
+import pytest
+
+webdriver = pytest.importorskip("selenium.webdriver")
+
+from selenium.webdriver.chrome.service import Service  # noqa: E402
+from selenium.webdriver.common.actions.wheel_input import ScrollOrigin  # noqa: E402
+from selenium.webdriver.support.wait import WebDriverWait  # noqa: E402
+
+FLAGS = """--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking
+    --disable-component-update --disable-sync --window-size=1400,2000""".split()
+PREFIXES = {"": 1, "m": 1e-3, "µ": 1e-6, "n": 1e-9}
+
+
+def start_chromium():
+    chromium, driver = shutil.which("chromium"), shutil.which("chromedriver")
+    if not chromium or not driver:
+        pytest.skip("chromium and chromedriver are not both on PATH")
+    options = webdriver.ChromeOptions()
+    options.binary_location = chromium
+    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
+    for flag in FLAGS + ["--no-sandbox"] * (os.geteuid() == 0):
+        options.add_argument(flag)
+    return webdriver.Chrome(service=Service(driver), options=options)
+
+
+def number(text):
+    return float(text.replace(",", "").replace("−", "-").rstrip("%"))
+
+
+def amounts(text, unit):
+    """Every figure in the text that has this unit, without its prefix."""
+    found = re.findall(rf"(−?\d[\d,.]*) ([mµn]?){unit}\b", text)
+    return [number(digits) * PREFIXES[prefix] for digits, prefix in found]
+
+
+class Page:
+    def __init__(self, driver, path):
+        self.driver = driver
+        driver.get(path.as_uri())
+        self.wait(lambda: not self.text("#status").startswith("Loading") or self.shows("main"))
+
+    def wait(self, condition):
+        return WebDriverWait(self.driver, 20, 0.02).until(lambda _: condition())
+
+    def settle(self):
+        """The page draws once a frame."""
+        self.driver.execute_async_script(
+            "requestAnimationFrame(() => requestAnimationFrame(arguments[0]))"
+        )
+
+    def find(self, selector):
+        return self.driver.find_elements("css selector", selector)
+
+    def shows(self, selector):
+        return any(element.is_displayed() for element in self.find(selector))
+
+    def texts(self, selector):
+        return self.driver.execute_script(
+            "return [...document.querySelectorAll(arguments[0])].map(e => e.innerText)", selector
+        )
+
+    def text(self, selector):
+        return "\n".join(self.texts(selector))
+
+    def table(self, selector):
+        headings, cells = self.texts(f"{selector} th"), self.texts(f"{selector} td")
+        width = len(headings)
+        return [dict(zip(headings, cells[i:i + width])) for i in range(0, len(cells), width)]
+
+    def click(self, selector, text=""):
+        self.find(selector)[[t.startswith(text) for t in self.texts(selector)].index(True)].click()
+        self.settle()
+
+    def view_s(self):
+        return amounts(self.text("#range"), "s")
+
+    def actions(self):
+        return webdriver.ActionChains(self.driver, duration=0)
+
+    def spot(self, lane, time_s, y=10):
+        """A lane's canvas, and the offset of a time from its middle."""
+        canvas = self.find("#lanes canvas")[lane]
+        (from_s, to_s), size = self.view_s(), canvas.size
+        x = ((time_s - from_s) / (to_s - from_s) - 0.5) * size["width"]
+        return canvas, round(x), y - size["height"] // 2
+
+    def hover(self, lane, time_s, y=10):
+        self.actions().move_to_element_with_offset(*self.spot(lane, time_s, y)).perform()
+        self.settle()
+        return self.text("#tooltip") if self.shows("#tooltip") else ""
+
+    def drag(self, from_s, to_s, key=None):
+        actions = self.actions().key_down(key) if key else self.actions()
+        actions.move_to_element_with_offset(*self.spot(0, from_s)).click_and_hold()
+        actions.move_to_element_with_offset(*self.spot(0, to_s)).release()
+        (actions.key_up(key) if key else actions).perform()
+        self.settle()
+
+    def wheel(self, time_s, pixels):
+        before = self.view_s()
+        origin = ScrollOrigin.from_element(*self.spot(0, time_s))
+        self.actions().scroll_from_origin(origin, 0, pixels).perform()
+        self.wait(lambda: self.view_s() != before)
+
+    def colour_at(self, lane, time_s, y):
+        canvas, x, _ = self.spot(lane, time_s)
+        return self.driver.execute_script(
+            """const [canvas, x, y] = arguments, copy = new OffscreenCanvas(1, 1).getContext("2d");
+            copy.drawImage(canvas, -Math.round(canvas.width / 2 + x), -y);
+            return `rgb(${copy.getImageData(0, 0, 1, 1).data.slice(0, 3).join(", ")})`;""",
+            canvas, x, y,
+        )
+
+    def swatches(self, selector):
+        return self.driver.execute_script(
+            "return [...document.querySelectorAll(arguments[0])].map(e => e.style.background)",
+            f"{selector} .swatch",
+        )

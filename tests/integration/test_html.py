@@ -1,0 +1,273 @@
+"""`report --format html`, read in Chromium. Every test also fails on any console message."""
+
+import os
+import pty
+
+import pytest
+
+from browser import Page, amounts, number, start_chromium, webdriver
+from recordings import (
+    COOL, COOL_J, HOT, HOT_J, MS, TOTAL_J, energy_csv, joules_at, kernels_csv, record, refusal,
+    report, run, sql, succeed,
+)
+
+POWER, KERNELS = 0, 1  # the lanes of a recording with one GPU
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    driver = start_chromium()
+    yield driver
+    driver.quit()
+
+
+@pytest.fixture
+def show(chromium, tmp_path):
+    def open_page(*arguments):
+        succeed("report", *arguments, "--format", "html", "-o", tmp_path / "report.html")
+        page = Page(chromium, tmp_path / "report.html")
+        assert page.shows("main"), page.text("#status")
+        return page
+
+    yield open_page
+    assert chromium.get_log("browser") == []
+
+
+def with_firmware_times(recording):
+    sql(recording, "UPDATE samples SET device_ns = time_ns + 1000000000")
+    return recording
+
+
+@pytest.fixture
+def recording(tmp_path):
+    return with_firmware_times(record(tmp_path))
+
+
+def names(page, noun="Kernel"):
+    return [row[noun] for row in page.table("#rows")]
+
+
+def test_the_table_and_the_books_have_the_reports_figures(show, recording):
+    sql(recording, "UPDATE gpus SET model = 'MI210 (simulated)'")
+    page, expected = show(recording), report(recording)
+    assert "1 × MI210 (simulated)" in page.text("#subject")
+    assert amounts(page.text("#totals"), "J") == pytest.approx([TOTAL_J, HOT_J + COOL_J], rel=0.01)
+    assert names(page) == [HOT, COOL]
+    for shown, row in zip(page.table("#rows"), expected["rows"]):
+        low_j, high_j = map(number, shown["95% interval"].split(" – "))
+        assert number(shown["Joules"]) == pytest.approx(row["energy_j"], rel=1e-3)
+        assert number(shown["Dynamic J"]) == pytest.approx(row["dynamic_j"], rel=1e-3)
+        assert row["energy_low_j"] - 0.011 < low_j <= row["energy_low_j"]
+        assert row["energy_high_j"] <= high_j < row["energy_high_j"] + 0.011
+        assert (shown["Timing"], shown["Basis"]) == (row["timing"], row["basis"])
+    hot = page.table("#rows")[0]
+    assert [hot[key] for key in ("Share", "Calls", "Time", "Watts")] == [
+        "80.0%", "1", "200 ms", "400"
+    ]
+    (books,) = page.table("#sensors")
+    parts_j = [number(books[key]) for key in ("Joules", "Kernels", "Others", "Idle")]
+    assert parts_j == pytest.approx([TOTAL_J, 100, 0, 70], abs=0.2)
+    assert not page.shows("#warnings")
+
+
+def test_sorting_and_finding(show, tmp_path):
+    # Nine calls sort before ten as numbers, but not as text.
+    kernels = kernels_csv() + "".join(
+        f"{(start_ms + i) * MS},{(start_ms + i) * MS + 1000},0,0,{name}\n"
+        for name, start_ms, calls in (("nine", 20, 9), ("a_ten", 40, 10)) for i in range(calls)
+    )
+    page = show(record(tmp_path, kernels=kernels))
+    page.click("#rows th", "Calls")
+    assert names(page) == ["a_ten", "nine", HOT, COOL]
+    page.click("#rows th", "Calls")
+    assert names(page) == [HOT, COOL, "nine", "a_ten"]
+    page.click("#rows th", "Kernel")
+    assert names(page) == ["a_ten", COOL, HOT, "nine"]
+    page.find("#search")[0].send_keys("GEMM<")
+    assert names(page) == [HOT]
+    assert page.text("#row-count").startswith("1 of 4 rows")
+
+
+def test_the_timeline_draws_and_describes_launches_and_power(show, recording):
+    page = show(recording)
+    assert page.view_s() == [0, 1]
+    assert amounts(page.text(".lane.power p"), "J") == [TOTAL_J]
+    drawn = [page.colour_at(KERNELS, time_s, 2) for time_s in (0.21, 0.39, 0.65, 0.19, 0.41)]
+    hot, cool = page.swatches("#rows")
+    assert drawn[:3] == [hot, hot, cool] and not {hot, cool} & set(drawn[3:])
+    assert [amounts(page.hover(POWER, t), "W")[0] for t in (0.1, 0.3, 0.65)] == [100, 400, 200]
+    launch = page.hover(KERNELS, 0.3)
+    assert launch.startswith(HOT) and "200 ms, 80.00 J, 400 W" in launch and "Measured" in launch
+    assert page.hover(KERNELS, 0.5) == ""
+    page.click("#rows td", COOL)
+    assert page.colour_at(KERNELS, 0.3, 2) != hot and page.colour_at(KERNELS, 0.65, 2) == cool
+
+
+def test_zooming(show, recording):
+    page = show(recording)
+    page.drag(0.5, 0.3)
+    assert page.view_s() == pytest.approx([0.3, 0.5], abs=0.003)
+    assert amounts(page.text(".lane.power p"), "J") == pytest.approx([50], rel=0.03)
+    assert page.hover(KERNELS, 0.39).startswith(HOT) and page.hover(KERNELS, 0.41) == ""
+    page.drag(0.45, 0.35, key=webdriver.Keys.SHIFT)
+    assert page.view_s() == pytest.approx([0.4, 0.6], abs=0.003)
+    page.click("#zoom-reset")
+    page.wheel(0.8, -300)
+    assert page.view_s() == pytest.approx([0.4, 0.9], abs=0.003)
+    page.find("#plot")[0].send_keys(webdriver.Keys.ARROW_RIGHT)
+    page.wait(lambda: page.view_s() == [0.5, 1])
+    page.click("#zoom-out")
+    assert page.view_s() == [0, 1]
+
+
+def test_concurrent_launches_do_not_hide_each_other(show, tmp_path):
+    page = show(record(tmp_path, kernels=kernels_csv() + f"{250 * MS},{350 * MS},0,1,beside\n"))
+    assert page.hover(KERNELS, 0.3).startswith(HOT)
+    assert page.hover(KERNELS, 0.3, y=40).startswith("beside")
+
+
+def test_late_reads_make_no_spikes_and_a_reset_makes_a_gap(show, tmp_path):
+    def counter_j(ms):
+        return 5000 * (ms < 900) + joules_at(ms + 0.4 * (ms % 2))
+
+    lines = energy_csv(value=counter_j).splitlines(True)
+    page = show(record(tmp_path, energy="".join(lines[:851] + lines[901:])))
+    assert amounts(page.hover(POWER, 0.3), "W") == pytest.approx([400], rel=0.06)
+    assert "readings of 20 ms" in page.text("#timeline-notes")
+    assert page.hover(POWER, 0.875) == "No reading here"
+    assert "read for 9" in page.text(".lane.power p")
+
+
+@pytest.fixture
+def crowded(recording):
+    """300 s at 100 W with one millisecond at 900 W, a short launch in each, and one long launch."""
+    counting = "WITH RECURSIVE n(i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM n WHERE i < 300000)"
+    sql(recording, "DELETE FROM samples")
+    sql(recording, "UPDATE sensors SET joules_per_count = 0.1")
+    sql(recording, f"UPDATE recording SET start_ns = 0, end_ns = {300_000 * MS}")
+    sql(recording, f"""{counting} INSERT INTO samples (time_ns, sensor, count)
+        SELECT i * {MS}, 0, 1 + i + 8 * (i > 100000) FROM n""")
+    sql(recording, f"DELETE FROM launches WHERE start_ns != {200 * MS}")
+    sql(recording, f"UPDATE launches SET start_ns = {200_000 * MS}, end_ns = {210_000 * MS}")
+    sql(recording, f"""{counting} INSERT INTO launches
+        (start_ns, end_ns, kernel, process, gpu, queue, packet, timing, error_ns)
+        SELECT i * {MS}, i * {MS} + 250000, (SELECT id FROM kernels WHERE name = ?), 0, 0, 1, i,
+        0, 0 FROM n WHERE i < 300000""", COOL)
+    return with_firmware_times(recording)
+
+
+def test_what_does_not_fit_is_summed_and_keeps_its_extremes(show, crowded, tmp_path):
+    page = show(crowded, "--baseline", 100, "--method", "overlap")
+    assert (tmp_path / "report.html").stat().st_size < 1e6
+    assert amounts(page.text(".lane.power p"), "J") == pytest.approx([30_000.8], abs=0.6)
+    assert "Launches under 256 µs are summed in bins" in page.text("#timeline-notes")
+    assert page.hover(KERNELS, 205, y=4).startswith(HOT)
+    summed = page.hover(KERNELS, 50, y=24)
+    from_s, to_s = amounts(summed, "s")[-2:]
+    length_s = to_s - from_s
+    assert number(summed.split()[0]) == pytest.approx(1000 * length_s, abs=2)
+    assert "25% of it" in summed and COOL in summed
+    assert amounts(summed, "J") == pytest.approx([25 * length_s], rel=0.02)
+    around = [page.hover(POWER, time_s) for time_s in (99.75, 100, 100.25)]
+    assert any("100 to 900 W" in text for text in around), around
+
+
+HOSTILE = {
+    b"</script><script>document.title=1</script>": None,
+    b"<!--<script>": None,
+    b"<img src=x onerror=alert(1)>&amp;": None,
+    b"@DATA@ \"'`${1}\\": None,
+    b"__proto__": None,
+    b"a\x1b[31m\n\x07b": r"a\x1b[31m\x0a\x07b",
+    b"bad\xff\xc0utf": r"bad\xff\xc0utf",
+    "é\u202eover\u2028".encode(): r"é\xe2\x80\xaeover\xe2\x80\xa8",
+}
+
+
+def test_names_stay_text(show, tmp_path):
+    kernels = "start_ns,end_ns,gpu,name\n" + "".join(
+        f"{i * 100 * MS},{(i + 1) * 100 * MS},0,k{i}\n" for i in range(len(HOSTILE))
+    )
+    recording = record(tmp_path, kernels=kernels, name="<b>.db")
+    for i, name in enumerate(HOSTILE):
+        sql(recording, "UPDATE kernels SET name = CAST(? AS TEXT) WHERE name = ?", name, f"k{i}")
+    markup = "<img src=x>\x07"
+    for table, column in ("gpus", "model"), ("hosts", "name"), ("sensors", "label"), \
+            ("sensors", "source"), ("processes", "command"):
+        sql(recording, f"UPDATE {table} SET {column} = ?", markup)
+    sql(recording, "INSERT INTO warnings VALUES (?, ?)", markup, markup)
+    expected = [shown or name.decode() for name, shown in HOSTILE.items()]
+
+    page = show(recording)
+    assert sorted(names(page)) == sorted(page.texts("#legend .name")) == sorted(expected)
+    for i, name in enumerate(expected):
+        assert page.hover(KERNELS, (i + 0.5) / 10).splitlines()[0] == name
+    for place in "#subject", "#warnings", "#sensors", ".lane.power":
+        assert r"<img src=x>\x07" in page.text(place)
+    assert "<b>.db" in page.text("#subject")
+    assert not page.find("img") and len(page.find("script")) == 2
+    assert names(show(recording, "--by", "process"), "Process")[0].endswith(r" <img src=x>\x07")
+
+
+def test_the_policy_stops_requests_and_other_scripts(show, recording, tmp_path):
+    page = show(recording)
+    assert page.driver.execute_script("return performance.getEntriesByType('resource')") == []
+    (tmp_path / "other.js").write_text("document.title = 'ran'")
+    path = tmp_path / "report.html"
+    intruders = "<script>document.title = 'ran'</script><script src=other.js></script><img src=x>"
+    path.write_text(path.read_text().replace("<body>", "<body>" + intruders))
+    page = Page(page.driver, path)
+    messages = [entry["message"] for entry in page.driver.get_log("browser")]
+    assert sum("Content Security Policy" in message for message in messages) >= 3
+    assert page.driver.title.startswith("GPU energy report")
+
+
+def test_a_damaged_page_shows_no_figures(show, recording, tmp_path):
+    driver, path = show(recording).driver, tmp_path / "report.html"
+    text = path.read_text()
+    middle = text.index('id="data"') + 400
+    path.write_text(text[:middle] + text[middle + 4:])
+    page = Page(driver, path)
+    assert "cannot be shown" in page.text("#status") and not page.shows("main")
+    assert page.wait(lambda: driver.get_log("browser"))
+
+
+def test_losses_show_and_unknown_energy_is_not_zero(show, recording):
+    sql(recording, "UPDATE gpus SET sensor = NULL")
+    sql(recording, "REPLACE INTO tallies VALUES ('lost_launches', 7)")
+    page = show(recording)
+    assert "lost: 7 launches, 0 samples" in page.text("#warnings")
+    assert "no_sensor: GPU 0 has no energy sensor" in page.text("#warnings")
+    assert {(row["Joules"], row["Watts"]) for row in page.table("#rows")} == {("–", "–")}
+    launch = page.hover(KERNELS, 0.3)
+    assert "No sensor reading" in launch and not amounts(launch, "J")
+
+
+def test_a_recording_with_nothing_in_it(show, recording):
+    sql(recording, "DELETE FROM launches")
+    assert names(show(recording)) == []
+    sql(recording, "DELETE FROM samples")
+    assert "no readings" in show(recording).text(".lane.power")
+
+
+def test_several_recordings_add_up_and_each_has_a_timeline(show, tmp_path):
+    paths = [record(tmp_path, "--host", f"n{i}", name=f"{i}.db") for i in range(17)]
+    sql(paths[1], f"DELETE FROM launches WHERE start_ns = {200 * MS}")
+    page = show(*paths)
+    joules = [number(row["Joules"]) for row in page.table("#rows")]
+    assert joules == pytest.approx([16 * HOT_J, 17 * COOL_J], rel=0.02)
+    assert len(page.find("#scene option")) == 16
+    assert "leaves out the last 1 recording" in page.text("#timeline-notes")
+    assert page.hover(KERNELS, 0.3).startswith(HOT)
+    page.click("#scene option", str(paths[1]))
+    assert page.hover(KERNELS, 0.3) == "" and page.hover(KERNELS, 0.65).startswith(COOL)
+    assert page.colour_at(KERNELS, 0.65, 2) == page.swatches("#rows")[1]
+
+
+def test_a_page_is_not_printed_on_a_terminal_and_a_full_disk_is_an_error(recording):
+    leader, follower = pty.openpty()
+    result = run("report", recording, "--format", "html", stdout=follower)
+    os.close(leader)
+    os.close(follower)
+    assert result.returncode == 2 and "-o OUT" in result.stderr
+    assert "No space left" in refusal("report", recording, "--format", "html", "-o", "/dev/full")

@@ -1,0 +1,88 @@
+#include "cli/sketching.h"
+
+#include <string.h>
+
+#include "analysis/sketch.h"
+#include "record/reader.h"
+
+/* For one page. When all are used up, they take about half of its 10 MB. */
+#define MAX_STEPS 160000
+#define MAX_LAUNCHES 200000
+#define MAX_BINS 32000
+/* With more, each one's share of the above would be too coarse to be of use. */
+#define MAX_RECORDINGS 16
+
+static bool same_extent(const struct catalog *a, const struct catalog *b)
+{
+	return a->start_ns == b->start_ns && a->end_ns == b->end_ns &&
+	       a->sensors.count == b->sensors.count && a->gpus.count == b->gpus.count &&
+	       a->processes.count == b->processes.count && a->kernels.count == b->kernels.count;
+}
+
+/* Launches get their final joules only once the baselines are known. */
+static int read_again(const char *path, const struct catalog *catalog,
+		      const struct reporting_options *options, const struct profile *earlier,
+		      struct sketch *sketch, struct error *error)
+{
+	struct reporting_options pass = *options;
+	struct reader *reader = reader_open(path, error);
+	struct profile ignored = { 0 };
+	int failed = reader ? 0 : -1;
+
+	pass.analysis.hooks =
+		(struct analysis_hooks){ sketch_add_charge, sketch_add_window, sketch, earlier };
+	if (!failed && !same_extent(catalog, reader_catalog(reader)))
+		failed = error_set(error, "%s changed while it was read; wait for its trace to end",
+				   path);
+	failed = failed || reporting_analyse(reader, &pass, &ignored, error);
+	if (!failed && !sketch_finish(sketch))
+		failed = error_no_memory(error);
+	profile_free(&ignored);
+	reader_close(reader);
+	return failed ? -1 : 0;
+}
+
+static struct sketch *open_sketch(const struct catalog *catalog, const char *path,
+				  size_t path_count, struct overviews *overviews)
+{
+	size_t sharing = CLAMP(path_count, 1, MAX_RECORDINGS);
+	struct sketch_options options = {
+		.to_ns = INT64_MAX,
+		.max_steps = MAX_STEPS / sharing,
+		.max_launches = MAX_LAUNCHES / sharing,
+		.max_bins = MAX_BINS / sharing,
+	};
+	struct overview *overview;
+
+	if (!array_push(&overviews->shown, (struct overview){ 0 }))
+		return NULL;
+	overview = &overviews->shown.items[overviews->shown.count - 1];
+	overview->path = strdup(path);
+	return overview->path ? sketch_new(catalog, &options, overview) : NULL;
+}
+
+int sketching_analyse(struct reader *reader, const char *path, size_t path_count,
+		      const struct reporting_options *options, struct profile *profile,
+		      struct overviews *overviews, struct error *error)
+{
+	struct reporting_options pass = *options;
+	struct sketch *sketch;
+	int failed;
+
+	if (overviews->shown.count == MAX_RECORDINGS) {
+		overviews->left_out++;
+		return reporting_analyse(reader, options, profile, error);
+	}
+	sketch = open_sketch(reader_catalog(reader), path, path_count, overviews);
+	if (!sketch)
+		return error_no_memory(error);
+	pass.analysis.hooks =
+		(struct analysis_hooks){ .charge = sketch_rank_charge, .context = sketch };
+	failed = reporting_analyse(reader, &pass, profile, error);
+	if (!failed) {
+		sketch_end_ranking(sketch, profile);
+		failed = read_again(path, reader_catalog(reader), options, profile, sketch, error);
+	}
+	sketch_free(sketch);
+	return failed;
+}

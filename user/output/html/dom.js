@@ -1,0 +1,89 @@
+/** Builds the page's elements. Text only ever becomes text nodes, never markup. */
+
+/** @typedef {Node | string | false | null | undefined} Child */
+
+/**
+ * @param {string} tagAndClasses such as "td.text.wide"
+ * @param {...Child} children those that are false or missing are left out
+ */
+export function element(tagAndClasses, ...children) {
+  const [tag, ...classes] = tagAndClasses.split(".");
+  const made = document.createElement(tag);
+  made.classList.add(...classes);
+  return fill(made, children);
+}
+
+/**
+ * @param {HTMLElement} parent
+ * @param {Child[]} children
+ */
+export function fill(parent, children) {
+  parent.replaceChildren();
+  for (const child of children) if (child) parent.append(child);
+  return parent;
+}
+
+/** @param {string} selector of something that report.html has */
+export function find(selector) {
+  return /** @type {HTMLElement} */ (document.querySelector(selector));
+}
+
+/**
+ * @param {HTMLElement} target
+ * @param {Partial<CSSStyleDeclaration>} style
+ */
+export function styled(target, style) {
+  Object.assign(target.style, style);
+  return target;
+}
+
+/** @param {string} colour */
+export function swatch(colour) {
+  return styled(element("span.swatch"), { background: colour });
+}
+
+/**
+ * Spells out, as the terminal table does, the characters that would hide or reorder text.
+ * @param {string} text
+ */
+export function printable(text) {
+  const spell = (/** @type {number} */ byte) => "\\x" + byte.toString(16).padStart(2, "0");
+  return text.replace(/[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu, (character) =>
+    Array.from(new TextEncoder().encode(character), spell).join(""));
+}
+
+/**
+ * @template Item
+ * @typedef {object} Column
+ * @property {Child} heading
+ * @property {(item: Item) => Child} cell
+ * @property {string} [classes] of its cells, such as ".text"
+ * @property {string} [meaning]
+ */
+
+/** @param {Column<any>} column */
+export function headingOf(column) {
+  const heading = element("th" + (column.classes ?? ""), column.heading);
+  heading.title = column.meaning ?? "";
+  return heading;
+}
+
+/**
+ * @template Item
+ * @param {Column<Item>[]} columns
+ * @param {Item} item
+ */
+export function tableRow(columns, item) {
+  return element("tr", ...columns.map(({ classes = "", cell }) => element("td" + classes, cell(item))));
+}
+
+/**
+ * @template Item
+ * @param {Column<Item>[]} columns
+ * @param {Item[]} items
+ */
+export function plainTable(columns, items) {
+  const head = element("thead", element("tr", ...columns.map(headingOf)));
+  const body = fill(element("tbody"), items.map((item) => tableRow(columns, item)));
+  return element("div.scroller", element("table", head, body));
+}

@@ -1,0 +1,95 @@
+/** Numbers as the page shows them, the same in every locale. An unknown one is a dash. */
+
+export const UNKNOWN = "–";
+
+/** @type {Intl.NumberFormat[]} */
+const formatsByDecimals = [];
+
+/**
+ * @param {number | null | undefined} value
+ * @param {number} [decimals]
+ */
+export function fixed(value, decimals = 0) {
+  if (value == null || !Number.isFinite(value)) return UNKNOWN;
+  formatsByDecimals[decimals] ??= new Intl.NumberFormat("en-US", {
+    minimumFractionDigits: decimals,
+    maximumFractionDigits: decimals,
+  });
+  return formatsByDecimals[decimals].format(value).replace(/^-(?=[0.]*$)/, "").replace("-", "−");
+}
+
+/**
+ * @param {number | null | undefined} value
+ * @param {number} digits at least this many are significant
+ * @param {(value: number) => number} [round] Math.floor or Math.ceil, for an interval's ends
+ */
+export function significant(value, digits, round = Math.round) {
+  if (value == null || !Number.isFinite(value)) return UNKNOWN;
+  // What rounding leaves of a difference.
+  if (Math.abs(value) < 1e-12) return "0";
+  const magnitude = Math.floor(Math.log10(Math.abs(Number(value.toPrecision(digits)))));
+  const decimals = Math.max(digits - 1 - magnitude, 0);
+  return fixed(round(Number((value * 10 ** decimals).toPrecision(14))) / 10 ** decimals, decimals);
+}
+
+/**
+ * With the prefix that suits it, from nano up to none.
+ * @param {number | null | undefined} value
+ * @param {string} unit
+ * @param {number} digits
+ */
+export function scaled(value, unit, digits) {
+  if (value == null || !Number.isFinite(value)) return UNKNOWN;
+  const size = Math.abs(Number(value.toPrecision(digits)));
+  const step = size ? [1, 1e-3, 1e-6, 1e-9, 0].findIndex((least) => size >= least) : 0;
+  return `${significant(value * 1000 ** step, digits)} ${["", "m", "µ", "n", "p"][step]}${unit}`;
+}
+
+/** @param {number | null | undefined} value */
+export const joules = (value) => scaled(value, "J", 4);
+
+/** @param {number | null | undefined} value */
+export const duration = (value) => scaled(value, "s", 3);
+
+/** @param {number | null | undefined} value */
+export const watts = (value) => (Number.isFinite(value) ? `${fixed(value)} W` : UNKNOWN);
+
+/**
+ * @param {number} share of 1
+ * @param {number} [decimals]
+ */
+export const percent = (share, decimals = 1) =>
+  Number.isFinite(share) ? `${fixed(100 * share, decimals)}%` : UNKNOWN;
+
+/**
+ * @param {number} count
+ * @param {string} one
+ */
+export const counted = (count, one, many = one + "s") => `${fixed(count)} ${count === 1 ? one : many}`;
+
+/**
+ * A place on the timeline, in as many digits as tell it from one `resolutionS` away.
+ * @param {number} timeS
+ * @param {number} resolutionS
+ */
+export function instant(timeS, resolutionS) {
+  return `${fixed(timeS, clamp(Math.ceil(-Math.log10(resolutionS) - 1e-9), 0, 9))} s`;
+}
+
+/**
+ * @param {number} fromS
+ * @param {number} toS
+ */
+export function period(fromS, toS) {
+  const resolutionS = (toS - fromS) / 100;
+  return `${instant(fromS, resolutionS)} to ${instant(toS, resolutionS)}`;
+}
+
+/** @type {(value: number, low: number, high: number) => number} */
+export const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
+
+/** @type {<Item>(items: Item[], valueOf: (item: Item) => number) => number} */
+export const total = (items, valueOf) => items.reduce((sum, item) => sum + valueOf(item), 0);
+
+/** @type {<Item>(items: Item[], valueOf: (item: Item) => number) => number} */
+export const largest = (items, valueOf) => items.reduce((most, item) => Math.max(most, valueOf(item)), 0);

@@ -1,0 +1,39 @@
+/** Unpacks the data, and connects the parts of the page. */
+import { unpack } from "./data.js";
+import { find } from "./dom.js";
+import { RowTable } from "./rows.js";
+import { showSensors } from "./sensors.js";
+import { colourOf } from "./shades.js";
+import { showSummary } from "./summary.js";
+import { Timeline } from "./timeline.js";
+
+/** @import { Data, Json } from "./data.js" */
+
+/** @param {Data} data */
+function showPage(data) {
+  const { report } = data;
+  // The table takes its colours from the recording that the timeline shows.
+  const timeline = new Timeline(data, () => table.show());
+  const looks = {
+    kernelOf: (/** @type {Json} */ row) => (report.by === "kernel" ? data.kernels.get(row.name) : undefined),
+    colourOf: (/** @type {Json} */ row) => colourOf(timeline.scene?.recording, looks.kernelOf(row)),
+  };
+  const table = new RowTable(report, looks, (row) => {
+    timeline.highlight(row && looks.kernelOf(row));
+  });
+  table.show();
+  showSummary(data);
+  showSensors(report);
+}
+
+try {
+  const data = await unpack(find("#data").textContent ?? "");
+  find("main").hidden = false;
+  showPage(data);
+  find("#status").hidden = true;
+} catch (error) {
+  // Half a report could pass for a whole one.
+  find("main").hidden = true;
+  find("#status").textContent = `This report cannot be shown: ${error}`;
+  throw error;
+}

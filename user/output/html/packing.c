@@ -1,0 +1,91 @@
+#include "output/html/packing.h"
+
+#include <stdint.h>
+#include <stdlib.h>
+#include <sys/param.h>
+#define ZLIB_CONST
+#include <zlib.h>
+
+struct packing {
+	FILE *page;
+	z_stream deflater;
+	unsigned char buffer[3 * 4096]; /* whole groups of Base64, so only the last is padded */
+};
+
+static void print_base64(const unsigned char *bytes, size_t count, FILE *page)
+{
+	static const char digits[] =
+		"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+
+	for (size_t at = 0; at < count; at += 3) {
+		size_t taken = MIN(count - at, 3);
+		uint32_t group = 0;
+
+		for (size_t i = 0; i < taken; i++)
+			group |= (uint32_t)bytes[at + i] << (16 - 8 * i);
+		for (size_t i = 0; i < 4; i++)
+			fputc(i <= taken ? digits[group >> (18 - 6 * i) & 63] : '=', page);
+	}
+}
+
+static void empty_buffer(struct packing *packing)
+{
+	z_stream *deflater = &packing->deflater;
+
+	print_base64(packing->buffer, deflater->next_out - packing->buffer, packing->page);
+	deflater->next_out = packing->buffer;
+	deflater->avail_out = sizeof(packing->buffer);
+}
+
+static int pump(struct packing *packing, int flush)
+{
+	for (;;) {
+		int status = deflate(&packing->deflater, flush);
+
+		if (packing->deflater.avail_out || status != Z_OK)
+			return status;
+		empty_buffer(packing);
+	}
+}
+
+static ssize_t write_packed(void *cookie, const char *bytes, size_t count)
+{
+	struct packing *packing = cookie;
+
+	packing->deflater.next_in = (const unsigned char *)bytes;
+	packing->deflater.avail_in = count;
+	pump(packing, Z_NO_FLUSH);
+	return (ssize_t)(count - packing->deflater.avail_in);
+}
+
+static int close_packed(void *cookie)
+{
+	struct packing *packing = cookie;
+	int status = pump(packing, Z_FINISH);
+
+	empty_buffer(packing);
+	deflateEnd(&packing->deflater);
+	free(packing);
+	return status == Z_STREAM_END ? 0 : EOF;
+}
+
+FILE *packing_open(FILE *page)
+{
+	static const cookie_io_functions_t functions = { .write = write_packed,
+							 .close = close_packed };
+	struct packing *packing = calloc(1, sizeof(*packing));
+	FILE *stream = NULL;
+
+	if (!packing)
+		return NULL;
+	packing->page = page;
+	packing->deflater.next_out = packing->buffer;
+	packing->deflater.avail_out = sizeof(packing->buffer);
+	if (deflateInit(&packing->deflater, Z_DEFAULT_COMPRESSION) == Z_OK)
+		stream = fopencookie(packing, "w", functions);
+	if (!stream) {
+		deflateEnd(&packing->deflater);
+		free(packing);
+	}
+	return stream;
+}
