@@ -149,8 +149,8 @@ def test_names_stay_text(recording):
 @pytest.mark.parametrize(
     "option, value, words",
     [
-        ("--by", "thread", "kernel, process or gpu"),
         ("--format", "xml", "table, csv, json or html"),
+        ("--by", "thread", "kernel, process, gpu or region"),
         ("--method", "magic", "fit or overlap"),
         ("--baseline", "nan", "a number from 0"),
         ("--baseline", "90W", "a number from 0"),

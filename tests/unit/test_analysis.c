@@ -112,7 +112,7 @@ static struct sample sample_at(const struct trace *trace, int ms)
 static const struct profile_sensor *analyse(const struct trace *trace)
 {
 	struct analysis_options options = { METHOD_FIT, trace->by, trace->baseline_w ?: NAN,
-					    trace->hooks };
+					    .hooks = trace->hooks };
 	struct analysis *analysis = analysis_new(&catalog, &options);
 	const struct run *run = trace->runs;
 
@@ -405,10 +405,9 @@ static void test_books_balance_on_any_input(void **state)
 	(void)state;
 	for (uint64_t seed = 0; seed < 240; seed++) {
 		struct seen seen = { 0 };
-		struct analysis_options options = { seed % 2,
-						    seed % 3,
-						    seed % 5 ? NAN : 80,
-						    { see_charge, see_window, &seen, NULL } };
+		struct analysis_options options = { seed % 2, seed % 3, seed % 5 ? NAN : 80,
+						    .hooks = { see_charge, see_window, &seen,
+							       NULL } };
 		struct analysis *analysis = analysis_new(&catalog, &options);
 
 		feed_nonsense(analysis, &(struct random){ seed }, seed >= 120);

@@ -11,6 +11,8 @@
 #define FIRST_COUNT (UINT64_C(40000000) * COUNTS_PER_J)
 #define FIRMWARE_TICK_NS 10
 #define STALL_AFTER_NS NS_PER_S
+/* The package power limit is the first bit, both on an MI200 and in the chip-independent word. */
+#define THROTTLED_BY_POWER 1
 
 /* The driver's gpu_metrics_v1_3, which no user-space header declares. */
 struct table_v1_3 {
@@ -65,9 +67,9 @@ static void fill_v1_3(const struct vgpu *vgpu, int gpu, struct table_v1_3 *table
 	table->system_clock_ns = clock_now_ns();
 	table->gfx_clock_mhz = DEVICE_GFX_CLOCK_MHZ;
 	table->memory_clock_mhz = DEVICE_MEMORY_CLOCK_MHZ;
-	table->throttle_status = 0;
+	table->throttle_status = model_is_capped(vgpu->model, gpu) ? THROTTLED_BY_POWER : 0;
 	table->firmware_ticks = device_clock_ns(vgpu->options, sensor->step_ns) / FIRMWARE_TICK_NS;
-	table->independent_throttle_status = 0;
+	table->independent_throttle_status = table->throttle_status;
 }
 
 void metrics_fill(struct vgpu *vgpu, int gpu, struct metrics *table)

@@ -205,3 +205,13 @@ bool model_is_busy(const struct model *model, int gpu)
 			return true;
 	return false;
 }
+
+bool model_is_capped(const struct model *model, int gpu)
+{
+	const struct package *package = &model->packages[gpu / model->gpus_per_package];
+	double power_w = model->options->idle_w;
+
+	for (struct pipeline *pipeline = package->pipelines; pipeline; pipeline = pipeline->next)
+		power_w += running_kernel(pipeline) ? head_job(pipeline)->watts : 0;
+	return power_w > model->options->cap_w;
+}

@@ -65,5 +65,7 @@ void model_open_gate(struct model *model, struct pipeline *pipeline);
 
 const struct sensor *model_sensor(const struct model *model, int gpu);
 bool model_is_busy(const struct model *model, int gpu);
+/* Whether the kernels on its sensor ask for more than the cap allows. */
+bool model_is_capped(const struct model *model, int gpu);
 
 #endif

@@ -1,32 +1,94 @@
 #include "analysis/analysis.h"
 
+#include "analysis/calls.h"
 #include "analysis/summary.h"
-
-typedef ARRAY(struct usage) usage_array;
 
 struct analysis {
 	const struct catalog *catalog;
-	struct analysis_options options;
+	struct analysis_options options; /* with the hooks below, which pass on to the caller's */
+	struct analysis_hooks hooks;
+	struct time_range range;
 	ARRAY(struct ledger *) ledgers; /* by sensor */
-	usage_array rows, gpus;
+	struct rows rows;
+	ARRAY(struct usage) gpus;
+	ARRAY(int64_t) busy_until_ns; /* by GPU; INT64_MIN before its first launch */
+	power_level_array levels;
 	int64_t first_ns, last_ns; /* of the samples */
+	bool failed;               /* memory ran out in a hook */
 };
+
+/* Keeps sums and differences of times from overflowing, whatever a file holds. */
+static int64_t sane_ns(int64_t time_ns)
+{
+	return CLAMP(time_ns, -INT64_MAX / 8, INT64_MAX / 4 * 3);
+}
+
+static bool is_in_range(const struct analysis *analysis, const struct launch *launch)
+{
+	return launch->start_ns < analysis->range.to_ns &&
+	       (launch->end_ns > analysis->range.from_ns ||
+		launch->start_ns >= analysis->range.from_ns);
+}
+
+static void take_charge(void *context, const struct charge *charge)
+{
+	struct analysis *analysis = context;
+	uint32_t row;
+
+	if (!is_in_range(analysis, &charge->launch))
+		return;
+	if (analysis->hooks.charge)
+		analysis->hooks.charge(analysis->hooks.context, charge);
+	if (!analysis->options.focus.details.histograms)
+		return;
+	row = rows_find(&analysis->rows, &charge->launch);
+	if (row != ROW_OTHERS)
+		analysis->failed |= row == ROW_NO_MEMORY ||
+				    !calls_add_charge(&analysis->rows.list.items[row].draft,
+						      &analysis->levels, charge);
+}
+
+static void take_window(void *context, const struct sensor_window *window)
+{
+	const struct analysis_hooks *hooks = &((struct analysis *)context)->hooks;
+
+	if (hooks->window)
+		hooks->window(hooks->context, window);
+}
+
+static int64_t limit_ns(const struct catalog *catalog, double offset_s, int64_t otherwise_ns)
+{
+	return offset_s > 0 ? sane_ns(catalog->start_ns) + llround(offset_s * NS_PER_S)
+			    : otherwise_ns;
+}
 
 struct analysis *analysis_new(const struct catalog *catalog, const struct analysis_options *options)
 {
-	struct analysis *analysis = calloc(1, sizeof(*analysis));
+	struct analysis *analysis = malloc(sizeof(*analysis));
+	bool charged = options->hooks.charge || options->focus.details.histograms;
 
 	if (!analysis)
 		return NULL;
-	analysis->catalog = catalog;
-	analysis->options = *options;
-	analysis->first_ns = INT64_MAX;
-	analysis->last_ns = INT64_MIN;
-	return analysis;
+	*analysis = (struct analysis){
+		.catalog = catalog,
+		.options = *options,
+		.hooks = options->hooks,
+		.range = { limit_ns(catalog, options->focus.from_s, INT64_MIN),
+			   limit_ns(catalog, options->focus.to_s, INT64_MAX) },
+		.first_ns = INT64_MAX,
+		.last_ns = INT64_MIN,
+	};
+	analysis->options.hooks =
+		(struct analysis_hooks){ charged ? take_charge : NULL, take_window, analysis,
+					 options->hooks.earlier };
+	if (rows_init(&analysis->rows, catalog, &analysis->options))
+		return analysis;
+	free(analysis);
+	return NULL;
 }
 
 /* The catalog may grow while a trace runs. */
-static bool open_ledgers(struct analysis *analysis)
+static bool follow_catalog(struct analysis *analysis)
 {
 	while (analysis->ledgers.count < analysis->catalog->sensors.count) {
 		struct ledger *ledger = malloc(sizeof(*ledger));
@@ -36,45 +98,65 @@ static bool open_ledgers(struct analysis *analysis)
 			return false;
 		}
 		ledger_init(ledger, analysis->catalog, &analysis->options,
-			    analysis->ledgers.count - 1);
+			    analysis->ledgers.count - 1, analysis->range);
 	}
-	return true;
-}
-
-static bool extend(usage_array *usages, size_t count)
-{
-	while (usages->count < count)
-		if (!array_push(usages, (struct usage){ 0 }))
+	while (analysis->gpus.count < analysis->catalog->gpus.count)
+		if (!array_push(&analysis->busy_until_ns, INT64_MIN) ||
+		    !array_push(&analysis->gpus, (struct usage){ 0 }))
 			return false;
 	return true;
 }
 
-static bool count_launch(usage_array *usages, uint32_t id, const struct launch *launch,
-			 double time_s)
+/* How much of a span of time is both traced and in the range. */
+static double reported_s(const struct analysis *analysis, int64_t start_ns, int64_t end_ns)
 {
-	if (!extend(usages, (size_t)id + 1))
-		return false;
-	usages->items[id].calls++;
-	usages->items[id].polled_calls += launch->timing == TIMING_POLLED;
-	usages->items[id].time_s += time_s;
-	return true;
-}
+	const struct catalog *catalog = analysis->catalog;
 
-/* Keeps sums and differences of times from overflowing, whatever a file holds. */
-static int64_t sane_ns(int64_t time_ns)
-{
-	return CLAMP(time_ns, -INT64_MAX / 8, INT64_MAX / 4 * 3);
-}
-
-static double traced_s(const struct catalog *catalog, const struct span *span)
-{
-	int64_t start_ns = span->start_ns, end_ns = span->end_ns;
-
+	start_ns = MAX(start_ns, analysis->range.from_ns);
+	end_ns = MIN(end_ns, analysis->range.to_ns);
 	if (catalog->end_ns > catalog->start_ns) {
-		start_ns = CLAMP(start_ns, catalog->start_ns, catalog->end_ns);
-		end_ns = CLAMP(end_ns, catalog->start_ns, catalog->end_ns);
+		start_ns = MAX(start_ns, catalog->start_ns);
+		end_ns = MIN(end_ns, catalog->end_ns);
 	}
-	return seconds(end_ns - start_ns);
+	return end_ns > start_ns ? seconds(end_ns - start_ns) : 0;
+}
+
+static void add_usage(struct usage *usage, const struct launch *launch, double time_s)
+{
+	usage->calls++;
+	usage->polled_calls += launch->timing == TIMING_POLLED;
+	usage->time_s += time_s;
+}
+
+static bool count_launch(struct analysis *analysis, const struct launch *launch,
+			 const struct span *span)
+{
+	double time_s = reported_s(analysis, span->start_ns, span->end_ns);
+	double length_s = seconds(span->end_ns - span->start_ns);
+	struct row *row = &analysis->rows.list.items[span->key.row];
+
+	if (span->key.row == ROW_OTHERS || !is_in_range(analysis, launch))
+		return true;
+	add_usage(&row->usage, launch, time_s);
+	add_usage(&analysis->gpus.items[launch->gpu], launch, time_s);
+	return calls_add_launch(&row->draft, launch, length_s > 0 ? time_s / length_s : 1,
+				&analysis->options.focus.details);
+}
+
+/* The time for which a GPU had nothing to run goes to the launch that ended the wait. */
+static bool count_gap(struct analysis *analysis, const struct span *span, struct ledger *ledger)
+{
+	int64_t *busy_until_ns = &analysis->busy_until_ns.items[span->key.gpu];
+	struct row_waits *waits = &analysis->rows.list.items[span->key.row].draft.waits;
+	double gap_s = 0;
+
+	if (*busy_until_ns != INT64_MIN)
+		gap_s = reported_s(analysis, *busy_until_ns, span->start_ns);
+	*busy_until_ns = MAX(*busy_until_ns, span->end_ns);
+	waits->gap_s += gap_s;
+	if (!ledger && gap_s > 0)
+		waits->gap_j = NAN;
+	return !ledger || ledger_add_gap(ledger, span->key.row, gap_s);
 }
 
 /* 0 for 0, and one more for each factor of four. */
@@ -89,40 +171,33 @@ static uint32_t magnitude(uint64_t value)
  */
 static uint32_t size_of(const struct launch *launch, int64_t length_ns)
 {
-	uint64_t items =
-		(uint64_t)launch->grid[0] * MAX(launch->grid[1], 1) * MAX(launch->grid[2], 1);
-
-	return magnitude(items) << 8 | (launch->timing == TIMING_POLLED ? 0 : magnitude(length_ns));
+	return magnitude(launch_items(launch)) << 8 |
+	       (launch->timing == TIMING_POLLED ? 0 : magnitude(length_ns));
 }
 
 int analysis_add_launch(struct analysis *analysis, const struct launch *launch)
 {
-	const struct catalog *catalog = analysis->catalog;
-	const struct analysis_hooks *hooks = &analysis->options.hooks;
-	uint32_t sensor = catalog->gpus.items[launch->gpu].sensor, row;
+	uint32_t sensor = analysis->catalog->gpus.items[launch->gpu].sensor;
 	struct span span = {
 		.start_ns = sane_ns(launch->start_ns),
 		.end_ns = sane_ns(MAX(launch->end_ns, launch->start_ns)),
 		.key = { launch->kernel, launch->process, launch->gpu },
 		.error_s = seconds(MAX(launch->error_ns, 0)),
 	};
-	double time_s = traced_s(catalog, &span);
+	struct ledger *ledger;
 
 	span.key.size = size_of(launch, span.end_ns - span.start_ns);
-	row = stretch_row_of(catalog, analysis->options.by, &span.key);
-	if (!count_launch(&analysis->rows, row, launch, time_s) ||
-	    (row != ROW_OTHERS && !count_launch(&analysis->gpus, launch->gpu, launch, time_s)))
+	span.key.row = rows_find(&analysis->rows, launch);
+	if (span.key.row == ROW_NO_MEMORY || !follow_catalog(analysis) ||
+	    !count_launch(analysis, launch, &span))
 		return -1;
-	if (sensor == NO_SENSOR) {
-		if (hooks->charge)
-			hooks->charge(hooks->context,
-				      &(struct charge){ *launch, .basis = CHARGE_UNMEASURED });
-		return 0;
-	}
-	return open_ledgers(analysis) &&
-			       ledger_add_span(analysis->ledgers.items[sensor], &span, launch)
-		       ? 0
-		       : -1;
+	ledger = sensor == NO_SENSOR ? NULL : analysis->ledgers.items[sensor];
+	if (analysis->options.focus.details.waits && !count_gap(analysis, &span, ledger))
+		return -1;
+	if (ledger)
+		return ledger_add_span(ledger, &span, launch) ? 0 : -1;
+	take_charge(analysis, &(struct charge){ *launch, .basis = CHARGE_UNMEASURED });
+	return 0;
 }
 
 int analysis_add_sample(struct analysis *analysis, const struct sample *sample)
@@ -132,7 +207,7 @@ int analysis_add_sample(struct analysis *analysis, const struct sample *sample)
 	sane.time_ns = sane_ns(sample->time_ns);
 	analysis->first_ns = MIN(analysis->first_ns, sane.time_ns);
 	analysis->last_ns = MAX(analysis->last_ns, sane.time_ns);
-	if (!open_ledgers(analysis))
+	if (!follow_catalog(analysis))
 		return -1;
 	return ledger_add_sample(analysis->ledgers.items[sample->sensor], &sane) ? 0 : -1;
 }
@@ -142,29 +217,34 @@ static double duration_s(const struct analysis *analysis)
 	const struct catalog *catalog = analysis->catalog;
 
 	if (catalog->end_ns > catalog->start_ns)
-		return seconds(sane_ns(catalog->end_ns) - sane_ns(catalog->start_ns));
-	if (analysis->last_ns > analysis->first_ns)
-		return seconds(analysis->last_ns - analysis->first_ns);
-	return 0;
+		return reported_s(analysis, sane_ns(catalog->start_ns), sane_ns(catalog->end_ns));
+	return reported_s(analysis, analysis->first_ns, analysis->last_ns);
 }
 
 int analysis_finish(struct analysis *analysis, struct profile *profile)
 {
-	struct summary_input input = { .catalog = analysis->catalog, .by = analysis->options.by };
+	const struct analysis_options *options = &analysis->options;
+	struct summary_input input = { .catalog = analysis->catalog, .rows = &analysis->rows };
 
-	if (!open_ledgers(analysis) || !extend(&analysis->gpus, analysis->catalog->gpus.count))
+	if (!follow_catalog(analysis))
 		return -1;
 	for (size_t i = 0; i < analysis->ledgers.count; i++)
 		if (!ledger_finish(analysis->ledgers.items[i]))
 			return -1;
 	profile->duration_s = duration_s(analysis);
-	profile->by = analysis->options.by;
-	profile->method = analysis->options.method == METHOD_FIT ? "fit" : "overlap";
+	profile->by = options->by;
+	profile->method = options->method == METHOD_FIT ? "fit" : "overlap";
+	profile->details = options->focus.details;
+	profile->split_by_grid = options->focus.split_by_grid;
+	profile->from_s = options->focus.from_s;
+	profile->to_s = options->focus.to_s;
+	profile->levels = analysis->levels;
+	analysis->levels = (power_level_array){ 0 };
 	input.ledgers = analysis->ledgers.items;
-	input.rows = analysis->rows.items;
-	input.row_count = analysis->rows.count;
 	input.gpus = analysis->gpus.items;
-	return summary_write(&input, profile) ? 0 : -1;
+	if (analysis->failed || !summary_write(&input, profile))
+		return -1;
+	return !options->focus.details.histograms || calls_check(profile) ? 0 : -1;
 }
 
 void analysis_free(struct analysis *analysis)
@@ -176,7 +256,9 @@ void analysis_free(struct analysis *analysis)
 		free(analysis->ledgers.items[i]);
 	}
 	array_free(&analysis->ledgers);
-	array_free(&analysis->rows);
+	rows_free(&analysis->rows);
 	array_free(&analysis->gpus);
+	array_free(&analysis->busy_until_ns);
+	array_free(&analysis->levels);
 	free(analysis);
 }

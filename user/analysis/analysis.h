@@ -5,6 +5,8 @@
 #ifndef ANALYSIS_ANALYSIS_H
 #define ANALYSIS_ANALYSIS_H
 
+#include <regex.h>
+
 #include "base/catalog.h"
 #include "base/charge.h"
 #include "base/profile.h"
@@ -18,7 +20,7 @@ enum method {
 /*
  * Called as the analysis goes, up to a stretch (some seconds) behind what it is fed. Either may be
  * NULL. A sensor's windows come in order. Every launch, a neighbour's too, is charged once, after
- * its end, so charges are only roughly in order.
+ * its end, so charges are only roughly in order. Neither sees what lies outside from_s to to_s.
  */
 struct analysis_hooks {
 	void (*charge)(void *context, const struct charge *charge);
@@ -32,11 +34,27 @@ struct analysis_hooks {
 	const struct profile *earlier;
 };
 
+struct group {
+	const char *name;
+	regex_t regex; /* for its kernels' names */
+};
+
+/* What a closer look at a recording asks for. */
+struct focus {
+	struct details details;
+	regex_t *filter;     /* other kernels go into rows that are marked as filtered */
+	bool split_by_grid;  /* only by kernel */
+	double from_s, to_s; /* since the catalog's start; 0 for no limit */
+};
+
+/* All but `baseline_w` may be zeroed. */
 struct analysis_options {
 	enum method method;
 	enum grouping by;
 	double baseline_w; /* per sensor; NAN to find it from the data */
 	struct analysis_hooks hooks;
+	ARRAY(struct group) groups; /* only by kernel; a kernel joins the first that matches */
+	struct focus focus;
 };
 
 struct analysis;

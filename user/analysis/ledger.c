@@ -26,17 +26,19 @@
 #define LIMIT_OF_BASELINE 7
 
 void ledger_init(struct ledger *ledger, const struct catalog *catalog,
-		 const struct analysis_options *options, uint32_t sensor)
+		 const struct analysis_options *options, uint32_t sensor, struct time_range range)
 {
 	*ledger = (struct ledger){
 		.catalog = catalog,
 		.options = options,
 		.sensor = sensor,
+		.range = range,
 		.settled_ns = INT64_MIN,
 		.last_end_ns = INT64_MIN,
 		.blind_until_ns = INT64_MIN,
 	};
 	counter_init(&ledger->counter, &catalog->sensors.items[sensor]);
+	watch_init(&ledger->watch, catalog, sensor);
 }
 
 static double cap_w(const struct ledger *ledger)
@@ -57,7 +59,7 @@ double ledger_limit_w(const struct ledger *ledger)
 	return MAX(rated_w, LIMIT_OF_PEAK * levels_peak_w(&ledger->levels));
 }
 
-static unsigned int count_gpus(const struct ledger *ledger)
+unsigned int ledger_gpu_count(const struct ledger *ledger)
 {
 	unsigned int count = 0;
 
@@ -66,15 +68,22 @@ static unsigned int count_gpus(const struct ledger *ledger)
 	return count;
 }
 
+/* NULL when memory runs out. */
+static struct entry *find_entry(struct ledger *ledger, uint32_t row)
+{
+	while (ledger->entries.count <= row)
+		if (!array_push(&ledger->entries, (struct entry){ 0 }))
+			return NULL;
+	return &ledger->entries.items[row];
+}
+
 static bool post(struct ledger *ledger, const struct part *part, double baseline_w)
 {
 	const struct account *from = &part->account;
-	struct entry *entry;
+	struct entry *entry = find_entry(ledger, part->row);
 
-	while (ledger->entries.count <= part->row)
-		if (!array_push(&ledger->entries, (struct entry){ 0 }))
-			return false;
-	entry = &ledger->entries.items[part->row];
+	if (!entry)
+		return false;
 	entry->deducted_j += baseline_w * from->sensor_s;
 	entry->account.busy_s += from->busy_s;
 	entry->account.baseline_s += from->baseline_s;
@@ -88,45 +97,75 @@ static bool post(struct ledger *ledger, const struct part *part, double baseline
 	return true;
 }
 
+bool ledger_add_gap(struct ledger *ledger, uint32_t row, double gap_s)
+{
+	struct entry *entry = find_entry(ledger, row);
+
+	if (entry)
+		entry->gap_s += gap_s;
+	return entry;
+}
+
 static bool post_charges(struct ledger *ledger, const struct stretch *stretch)
 {
 	const struct profile *earlier = ledger->options->hooks.earlier;
 
 	return !ledger->charges.count ||
-	       charges_add(ledger->charges.items, stretch,
+	       charges_add(ledger->charges.items + (stretch->spans - ledger->spans.items), stretch,
 			   earlier ? earlier->sensors.items[ledger->sensor].baseline_w
 				   : stretch->baseline_w);
 }
 
-static bool attribute(struct ledger *ledger, const struct window *windows, size_t count)
+static void learn_levels(struct ledger *ledger, const struct window *windows, size_t count)
 {
-	struct stretch stretch = {
+	struct stretch all = {
 		.windows = windows,
 		.window_count = count,
+		.spans = ledger->spans.items,
+		.span_count = ledger->spans.count,
 		.last_end_ns = ledger->last_end_ns,
-		.gpu_count = count_gpus(ledger),
 	};
-	size_t spans = ledger->spans.count;
-	bool ok;
 
-	while (spans &&
-	       ledger->spans.items[spans - 1].start_ns > windows[count - 1].end_ns + REACH_NS)
-		spans--;
-	ok = stretch_classify(&stretch, ledger->spans.items, spans, ledger->catalog,
-			      ledger->options->by);
-	if (ok) {
-		levels_add(&ledger->levels, &stretch);
-		stretch.step_s = levels_busy_step_ms(&ledger->levels) / 1e3;
-		stretch.baseline_w = ledger_baseline(ledger).power_w;
-		stretch.peak_w = levels_peak_w(&ledger->levels);
-		stretch.limit_w = ledger_limit_w(ledger);
-		ok = overlap_attribute(&stretch);
-	}
+	levels_add(&ledger->levels, &all);
+}
+
+/* Gives the stretch the launches that can show in its windows. */
+static bool take_spans(struct ledger *ledger, struct stretch *stretch)
+{
+	int64_t until_ns = stretch->windows[stretch->window_count - 1].end_ns + REACH_NS;
+	struct span *spans = ledger->spans.items;
+	size_t count = ledger->spans.count;
+
+	while (count && spans[count - 1].start_ns > until_ns)
+		count--;
+	for (; count && spans->end_ns + REACH_NS < ledger->range.from_ns; count--, spans++)
+		stretch->last_end_ns = MAX(stretch->last_end_ns, spans->end_ns);
+	return stretch_classify(stretch, spans, count);
+}
+
+/* Attributes windows `first` to `end`, of all those that the readings at hand make. */
+static bool attribute(struct ledger *ledger, const struct window *windows, size_t first, size_t end)
+{
+	struct stretch stretch = {
+		.windows = windows + first,
+		.window_count = end - first,
+		.last_end_ns = ledger->last_end_ns,
+		.gpu_count = ledger_gpu_count(ledger),
+		.step_s = levels_busy_step_ms(&ledger->levels) / 1e3,
+		.baseline_w = ledger_baseline(ledger).power_w,
+		.peak_w = levels_peak_w(&ledger->levels),
+		.limit_w = ledger_limit_w(ledger),
+	};
+	bool ok = take_spans(ledger, &stretch) && overlap_attribute(&stretch);
+
 	if (ok && ledger->options->method == METHOD_FIT)
 		ok = fit_attribute(&stretch, ledger->calibrations);
 	for (size_t i = 0; ok && i < stretch.parts.count; i++)
 		ok = post(ledger, &stretch.parts.items[i], stretch.baseline_w);
 	ok = ok && post_charges(ledger, &stretch);
+	if (ok && ledger->options->focus.details.transients)
+		ok = watch_add_stretch(&ledger->watch, &stretch, windows,
+				       ledger->readings.count - 1);
 	stretch_free(&stretch);
 	return ok;
 }
@@ -156,19 +195,52 @@ static void forget_spans(struct ledger *ledger, int64_t before_ns)
 	ledger->charges.count = charges ? kept : 0;
 }
 
-static void show_window(const struct ledger *ledger, const struct window *window)
+/* Keeps the part that lies in the range, with its share of the energy. */
+static void cut_window(struct ledger *ledger, struct window *window)
+{
+	double whole_s = window_s(window);
+
+	if (window->start_ns >= ledger->range.from_ns && window->end_ns <= ledger->range.to_ns)
+		return;
+	window->start_ns = MAX(window->start_ns, ledger->range.from_ns);
+	window->end_ns = MIN(window->end_ns, ledger->range.to_ns);
+	window->energy_j *= window_s(window) / whole_s;
+	ledger->cut_s += window->usable ? window_s(window) : 0;
+}
+
+static void enter_window(struct ledger *ledger, const struct window *window, bool restarts)
 {
 	const struct analysis_hooks *hooks = &ledger->options->hooks;
 	struct sensor_window shown = {
 		.start_ns = window->start_ns,
 		.end_ns = window->end_ns,
-		.energy_j = window->usable ? window->energy_j : NAN,
+		.energy_j = restarts ? NAN : window->energy_j,
 		.sensor = ledger->sensor,
 		.exact = window->exact,
 	};
 
+	ledger->energy_j += window->energy_j;
+	ledger->usable_s += window->usable ? window_s(window) : 0;
 	if (hooks->window)
 		hooks->window(hooks->context, &shown);
+}
+
+static bool enter_windows(struct ledger *ledger, struct window *windows, size_t count)
+{
+	size_t first = 0, end = count;
+
+	for (size_t i = 0; i < count; i++)
+		windows[i].usable &= windows[i].start_ns >= ledger->blind_until_ns;
+	learn_levels(ledger, windows, count);
+	while (first < end && windows[first].end_ns <= ledger->range.from_ns)
+		first++;
+	while (first < end && windows[end - 1].start_ns >= ledger->range.to_ns)
+		end--;
+	for (size_t i = first; i < end; i++) {
+		cut_window(ledger, &windows[i]);
+		enter_window(ledger, &windows[i], ledger->readings.items[i + 1].restart);
+	}
+	return first == end || attribute(ledger, windows, first, end);
 }
 
 /* Settles the windows that end at the first `count` readings after the oldest. */
@@ -182,19 +254,16 @@ static bool settle(struct ledger *ledger, size_t count)
 	windows = calloc(ledger->readings.count, sizeof(*windows));
 	ok = windows && windows_place(ledger->readings.items, ledger->readings.count,
 				      ledger->settled_ns, windows);
-	for (size_t i = 0; ok && i < count; i++) {
-		show_window(ledger, &windows[i]);
-		windows[i].usable &= windows[i].start_ns >= ledger->blind_until_ns;
-		ledger->energy_j += windows[i].energy_j;
-		ledger->usable_s += windows[i].usable ? window_s(&windows[i]) : 0;
-	}
-	ok = ok && attribute(ledger, windows, count);
 	if (ok) {
 		ledger->settled_ns = windows[count - 1].end_ns;
+		ok = enter_windows(ledger, windows, count);
+	}
+	if (ok) {
 		ledger->readings.count -= count;
 		memmove(ledger->readings.items, ledger->readings.items + count,
 			ledger->readings.count * sizeof(*ledger->readings.items));
 		forget_spans(ledger, ledger->settled_ns - REACH_NS);
+		watch_forget(&ledger->watch, ledger->settled_ns);
 	}
 	free(windows);
 	return ok;
@@ -255,7 +324,8 @@ bool ledger_add_sample(struct ledger *ledger, const struct sample *sample)
 
 	if (!counter_add(&ledger->counter, sample, &reading))
 		return true;
-	if (!array_push(&ledger->readings, reading))
+	if (!array_push(&ledger->readings, reading) || (ledger->options->focus.details.transients &&
+							!watch_add_sample(&ledger->watch, sample)))
 		return false;
 	return ledger->readings.count < MAX_READINGS || settle(ledger, MAX_READINGS / 3 * 2);
 }
@@ -278,4 +348,5 @@ void ledger_free(struct ledger *ledger)
 	array_free(&ledger->spans);
 	array_free(&ledger->charges);
 	array_free(&ledger->entries);
+	watch_free(&ledger->watch);
 }

@@ -5,17 +5,24 @@
 #include "analysis/analysis.h"
 #include "analysis/fit.h"
 #include "analysis/levels.h"
+#include "analysis/watch.h"
 
 struct entry {
 	struct account account;
 	/* The baseline is known only at the end. This is what was taken off dynamic_j meanwhile. */
 	double deducted_j;
+	double gap_s; /* in which a GPU waited for its launches */
+};
+
+struct time_range {
+	int64_t from_ns, to_ns;
 };
 
 struct ledger {
 	const struct catalog *catalog;
 	const struct analysis_options *options;
 	uint32_t sensor;
+	struct time_range range; /* what is accounted for; the baseline comes from all the time */
 
 	struct counter counter;
 	ARRAY(struct reading) readings;
@@ -28,16 +35,20 @@ struct ledger {
 	struct levels levels;
 	struct calibration calibrations[SCALE_COUNT];
 	double energy_j, usable_s;
+	double cut_s;                /* of usable_s, in windows that an end of the range has cut */
+	struct watch watch;          /* if transients are wanted */
 	ARRAY(struct entry) entries; /* by row */
 };
 
 void ledger_init(struct ledger *ledger, const struct catalog *catalog,
-		 const struct analysis_options *options, uint32_t sensor);
+		 const struct analysis_options *options, uint32_t sensor, struct time_range range);
 /* These are false when memory runs out. */
 bool ledger_add_span(struct ledger *ledger, const struct span *span, const struct launch *launch);
 bool ledger_add_sample(struct ledger *ledger, const struct sample *sample);
+bool ledger_add_gap(struct ledger *ledger, uint32_t row, double gap_s);
 bool ledger_finish(struct ledger *ledger);
 
+unsigned int ledger_gpu_count(const struct ledger *ledger);
 struct baseline ledger_baseline(const struct ledger *ledger);
 /* More than any kernel can draw on this sensor. */
 double ledger_limit_w(const struct ledger *ledger);

@@ -11,14 +11,6 @@
  */
 #define LEARNING 2
 
-uint32_t stretch_row_of(const struct catalog *catalog, enum grouping by,
-			const struct class_key *key)
-{
-	if (!catalog->processes.items[key->process].in_scope)
-		return ROW_OTHERS;
-	return 1 + (by == BY_KERNEL ? key->kernel : by == BY_PROCESS ? key->process : key->gpu);
-}
-
 /*
  * Open addressing over indices into an array. Every launch passes through here, and there are
  * never more keys than spans, so the table need not grow.
@@ -50,7 +42,8 @@ static uint64_t mix(uint64_t hash, uint32_t value)
 static uint32_t find_class(struct stretch *stretch, struct index *index,
 			   const struct class_key *key)
 {
-	size_t slot = mix(mix(mix(mix(0, key->kernel), key->process), key->gpu), key->size);
+	size_t slot = mix(mix(mix(mix(mix(0, key->row), key->kernel), key->process), key->gpu),
+			  key->size);
 
 	for (;; slot++) {
 		uint32_t *id = &index->slots[slot & index->mask];
@@ -140,8 +133,7 @@ static void sum_time_errors(struct stretch *stretch)
 	}
 }
 
-bool stretch_classify(struct stretch *stretch, struct span *spans, size_t count,
-		      const struct catalog *catalog, enum grouping by)
+bool stretch_classify(struct stretch *stretch, struct span *spans, size_t count)
 {
 	struct index index;
 	bool ok;
@@ -154,7 +146,7 @@ bool stretch_classify(struct stretch *stretch, struct span *spans, size_t count,
 	for (size_t i = 0; ok && i < stretch->classes.count; i++) {
 		struct class *class = &stretch->classes.items[i];
 
-		class->part = find_part(stretch, &index, stretch_row_of(catalog, by, &class->key));
+		class->part = find_part(stretch, &index, class->key.row);
 		ok = class->part != NONE;
 	}
 	free(index.slots);

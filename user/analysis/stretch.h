@@ -16,6 +16,7 @@
 struct class_key {
 	uint32_t kernel, process, gpu;
 	uint32_t size; /* only equality matters */
+	uint32_t row;  /* of the report; this sets launches apart only by region or by grid */
 };
 
 struct span {
@@ -74,14 +75,8 @@ struct stretch {
 	double limit_w; /* more than any kernel can draw, baseline included */
 };
 
-/* Row 0 is everything out of scope; the others are 1 + the id of a kernel, process or GPU. */
-#define ROW_OTHERS 0
-uint32_t stretch_row_of(const struct catalog *catalog, enum grouping by,
-			const struct class_key *key);
-
 /* Takes the spans, and sorts them into classes and parts. False when memory runs out. */
-bool stretch_classify(struct stretch *stretch, struct span *spans, size_t count,
-		      const struct catalog *catalog, enum grouping by);
+bool stretch_classify(struct stretch *stretch, struct span *spans, size_t count);
 void stretch_free(struct stretch *stretch);
 
 /* Whether the part mostly had whole windows to itself. */

@@ -12,11 +12,14 @@
 /* Unattributed energy beyond this fraction of a sensor's is more than copies and tails. */
 #define UNATTRIBUTED_NOTICE 0.1
 
+/* With more of the time in sensor steps that --from or --to has cut, the cuts matter. */
+#define CUT_NOTICE 0.05
+
 /* A row is shared unless more than this part of its time is measured or fitted. */
 #define KNOWN_PART 0.75
 
 struct sum {
-	struct profile_row row;
+	struct profile_row *row;
 	double measured_s, basis_s[BASIS_COUNT];
 };
 
@@ -30,18 +33,6 @@ static const char *host_name(const struct catalog *catalog, uint32_t host)
 	const char *name = host < catalog->hosts.count ? catalog->hosts.items[host].name : NULL;
 
 	return name ? name : "";
-}
-
-/* The number, after its host's name if there are several hosts. NULL if memory runs out. */
-static char *numbered_key(const struct catalog *catalog, uint32_t host, uint32_t number)
-{
-	bool several = catalog->hosts.count > 1;
-	char *key;
-
-	if (asprintf(&key, "%s%s%" PRIu32, several ? host_name(catalog, host) : "",
-		     several ? ":" : "", number) < 0)
-		return NULL;
-	return key;
 }
 
 /* Adds one sensor's entry to a row, now that the baseline is known. Returns its energy. */
@@ -58,20 +49,36 @@ static double add_entry(struct sum *sum, const struct entry *entry, const struct
 	double higher_w = baseline->high_w - baseline->power_w;
 	double alone_s = account->sensor_s - account->baseline_s;
 
-	sum->row.energy_j += energy_j;
-	sum->row.energy_low_j += MAX(
+	sum->row->energy_j += energy_j;
+	sum->row->energy_low_j += MAX(
 		energy_j - hypot(account->below_j, alone_s * (alone_s > 0 ? higher_w : lower_w)),
 		0);
-	sum->row.energy_high_j +=
+	sum->row->energy_high_j +=
 		energy_j + hypot(account->above_j, alone_s * (alone_s > 0 ? lower_w : higher_w));
-	sum->row.dynamic_j += dynamic_j;
-	sum->row.dynamic_low_j +=
+	sum->row->dynamic_j += dynamic_j;
+	sum->row->dynamic_low_j +=
 		MAX(dynamic_j - account->below_j - higher_w * account->sensor_s, MIN(dynamic_j, 0));
-	sum->row.dynamic_high_j += dynamic_j + account->above_j + lower_w * account->sensor_s;
+	sum->row->dynamic_high_j += dynamic_j + account->above_j + lower_w * account->sensor_s;
 	sum->measured_s += account->busy_s;
 	for (int basis = 0; basis < BASIS_COUNT; basis++)
 		sum->basis_s[basis] += account->basis_s[basis];
 	return energy_j;
+}
+
+static void add_details(const struct ledger *ledger, struct profile_sensor *out, struct sum *sums)
+{
+	double gpu_w = ledger->energy_j > 0 ? out->baseline_w / ledger_gpu_count(ledger) : NAN;
+
+	for (size_t row = 0; row < ledger->entries.count; row++) {
+		double gap_s = ledger->entries.items[row].gap_s;
+
+		if (gap_s > 0) {
+			sums[row].row->waits.gap_j += gpu_w * gap_s;
+			out->gap_j += gpu_w * gap_s;
+		}
+	}
+	for (size_t row = 0; row < ledger->watch.spikes.count; row++)
+		row_spikes_add(&sums[row].row->spikes, &ledger->watch.spikes.items[row]);
 }
 
 static void close_books(const struct ledger *ledger, struct profile_sensor *out, struct sum *sums)
@@ -94,11 +101,22 @@ static void close_books(const struct ledger *ledger, struct profile_sensor *out,
 static bool warn_of_sensor(const struct ledger *ledger, const struct profile_sensor *out,
 			   struct profile *profile)
 {
+	if (ledger->energy_j <= 0 && ledger->levels.steps_ms.weight > 0 && ledger->usable_s == 0)
+		return profile_warn(
+			profile, "no_readings",
+			"sensor %s has no readings in the chosen time, so its energy is unknown, not zero",
+			out->id);
 	if (ledger->energy_j <= 0)
 		return profile_warn(
 			profile, "counter_stuck",
 			"the energy counter of sensor %s gave no two usable values that differ, so its energy is unknown, not zero",
 			out->id);
+	if (ledger->cut_s > CUT_NOTICE * ledger->usable_s &&
+	    !profile_warn(
+		    profile, "time_cuts_steps",
+		    "%.0f %% of the chosen time lies in steps of sensor %s that reach outside it, so that energy is interpolated; choose a longer time",
+		    100 * ledger->cut_s / ledger->usable_s, out->id))
+		return false;
 	if (out->kernels_j > 0 && out->baseline_source == BASELINE_ASSUMED &&
 	    !profile_warn(
 		    profile, "baseline_assumed",
@@ -113,7 +131,7 @@ static bool warn_of_sensor(const struct ledger *ledger, const struct profile_sen
 		100 * fabs(out->unattributed_j) / out->energy_j, out->id);
 }
 
-static bool add_sensor(const struct ledger *ledger, struct sum *sums, struct profile *profile)
+static bool add_sensor(struct ledger *ledger, struct sum *sums, struct profile *profile)
 {
 	const struct catalog *catalog = ledger->catalog;
 	const struct sensor *sensor = &catalog->sensors.items[ledger->sensor];
@@ -144,28 +162,8 @@ static bool add_sensor(const struct ledger *ledger, struct sum *sums, struct pro
 	profile->tallies[TALLY_LOST_SAMPLES] += ledger->counter.dropped;
 	if (out->gpus.count > 0 || strcmp(out->kind, "gpu") == 0)
 		close_books(ledger, out, sums);
-	return warn_of_sensor(ledger, out, profile);
-}
-
-static bool name_row(const struct summary_input *input, size_t id, struct profile_row *row)
-{
-	const struct catalog *catalog = input->catalog;
-
-	if (input->by == BY_KERNEL) {
-		row->key = copy(catalog->kernels.items[id].name);
-		row->name = copy(catalog->kernels.items[id].name);
-	} else if (input->by == BY_PROCESS) {
-		const struct process *process = &catalog->processes.items[id];
-
-		row->key = numbered_key(catalog, process->host, process->pid);
-		row->name = copy(process->command);
-	} else {
-		const struct gpu *gpu = &catalog->gpus.items[id];
-
-		row->key = numbered_key(catalog, gpu->host, gpu->number);
-		row->name = copy(gpu->model);
-	}
-	return row->key && row->name;
+	add_details(ledger, out, sums);
+	return warn_of_sensor(ledger, out, profile) && watch_finish(&ledger->watch, out, profile);
 }
 
 static enum basis basis_of(const struct sum *sum, double time_s)
@@ -178,7 +176,7 @@ static enum basis basis_of(const struct sum *sum, double time_s)
 static struct profile_row finish_row(const struct sum *sum, const struct usage *usage,
 				     double limit_w)
 {
-	struct profile_row row = sum->row;
+	struct profile_row row = *sum->row;
 
 	row.calls = usage->calls;
 	/* Time without energy would make the power wrong, so it is kept apart. */
@@ -209,14 +207,17 @@ static bool add_rows(const struct summary_input *input, const struct sum *sums,
 
 	for (size_t i = 0; i < input->catalog->sensors.count; i++)
 		limit_w = MAX(limit_w, ledger_limit_w(input->ledgers[i]));
-	for (size_t i = ROW_OTHERS + 1; i < input->row_count; i++) {
-		if (input->rows[i].calls == 0)
+	for (size_t i = ROW_OTHERS + 1; i < input->rows->list.count; i++) {
+		struct row *row = &input->rows->list.items[i];
+
+		if (row->usage.calls == 0)
 			continue;
-		if (!array_push(&profile->rows,
-				finish_row(&sums[i], &input->rows[i],
-					   sums[i].measured_s > 0 ? limit_w : UNKNOWN_LIMIT_W)) ||
-		    !name_row(input, i - 1, &profile->rows.items[profile->rows.count - 1]))
+		if (!rows_name(input->rows, row) ||
+		    !array_push(&profile->rows,
+				finish_row(&sums[i], &row->usage,
+					   sums[i].measured_s > 0 ? limit_w : UNKNOWN_LIMIT_W)))
 			return false;
+		row->draft = (struct profile_row){ 0 };
 	}
 	if (profile->rows.count > 0)
 		qsort(profile->rows.items, profile->rows.count, sizeof(*profile->rows.items),
@@ -240,7 +241,7 @@ static bool warn_of_unmeasured(const struct summary_input *input, struct profile
 		if (input->gpus[i].calls == 0 || gpu->sensor != NO_SENSOR)
 			continue;
 		unmeasured_s -= input->gpus[i].time_s;
-		key = numbered_key(catalog, gpu->host, gpu->number);
+		key = rows_numbered_key(catalog, gpu->host, gpu->number);
 		ok = key &&
 		     profile_warn(profile, "no_sensor",
 				  "GPU %s has no energy sensor, so the energy of its %" PRIu64
@@ -260,9 +261,11 @@ static bool warn_of_unmeasured(const struct summary_input *input, struct profile
 
 bool summary_write(const struct summary_input *input, struct profile *profile)
 {
-	struct sum *sums = calloc(input->row_count + 1, sizeof(*sums));
+	struct sum *sums = calloc(input->rows->list.count, sizeof(*sums));
 	bool ok = sums;
 
+	for (size_t i = 0; ok && i < input->rows->list.count; i++)
+		sums[i].row = &input->rows->list.items[i].draft;
 	for (size_t i = 0; ok && i < input->catalog->sensors.count; i++)
 		ok = add_sensor(input->ledgers[i], sums, profile);
 	ok = ok && add_rows(input, sums, profile) && warn_of_unmeasured(input, profile);

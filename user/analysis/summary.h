@@ -3,19 +3,13 @@
 #define ANALYSIS_SUMMARY_H
 
 #include "analysis/ledger.h"
-
-/* What is known of launches without any sensor. Times are clipped to the traced time. */
-struct usage {
-	uint64_t calls, polled_calls;
-	double time_s;
-};
+#include "analysis/rows.h"
 
 struct summary_input {
 	const struct catalog *catalog;
-	enum grouping by;
-	struct ledger *const *ledgers;   /* one for each sensor of the catalog */
-	const struct usage *rows, *gpus; /* of the launches in scope; `gpus` has them all */
-	size_t row_count;
+	struct ledger *const *ledgers; /* one for each sensor of the catalog */
+	struct rows *rows;             /* their drafts move into the profile */
+	const struct usage *gpus;      /* of the launches in scope, for each GPU */
 };
 
 /* False when memory runs out. */

@@ -1,8 +1,11 @@
 #include "base/profile.h"
 
+#include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+
+#define UNMEASURED_LIMIT 0.01
 
 bool profile_warn(struct profile *profile, const char *code, const char *format, ...)
 {
@@ -18,6 +21,42 @@ bool profile_warn(struct profile *profile, const char *code, const char *format,
 	free(warning.code);
 	free(warning.message);
 	return false;
+}
+
+bool profile_time_is_covered(double time_s, double unmeasured_s)
+{
+	return unmeasured_s <= UNMEASURED_LIMIT * time_s;
+}
+
+double profile_row_mean_j(const struct profile_row *row, double count)
+{
+	return count > 0 && profile_time_is_covered(row->time_s, row->unmeasured_s)
+		       ? row->energy_j / count
+		       : NAN;
+}
+
+double profile_row_duration_error_s(const struct profile_row *row)
+{
+	return row->histograms.duration_us.count ? row->histograms.duration_error_us / 1e6 : NAN;
+}
+
+double power_level_j(const struct power_level *level)
+{
+	return level->energy_j[BASIS_MEASURED] + level->energy_j[BASIS_FITTED] +
+	       level->energy_j[BASIS_SHARED];
+}
+
+void power_level_add(struct power_level *sum, const struct power_level *part)
+{
+	for (size_t basis = 0; basis < ARRAY_SIZE(sum->energy_j); basis++)
+		sum->energy_j[basis] += part->energy_j[basis];
+}
+
+void row_spikes_add(struct row_spikes *sum, const struct row_spikes *part)
+{
+	sum->count += part->count;
+	sum->peak_w = MAX(sum->peak_w, part->peak_w);
+	sum->excess_j += part->excess_j;
 }
 
 void profile_row_free(struct profile_row *row)

@@ -104,6 +104,8 @@ struct power_level {
 	double energy_j[BASIS_SHARED + 1];
 };
 
+typedef ARRAY(struct power_level) power_level_array;
+
 /* The rows that a filter or a limit has taken out. They are still in each sensor's kernels_j. */
 struct hidden_rows {
 	uint64_t count, calls;
@@ -129,14 +131,15 @@ struct profile {
 	enum grouping by;
 	const char *method; /* static */
 	ARRAY(struct profile_sensor) sensors;
-	ARRAY(struct profile_row) rows; /* in scope only, largest energy first */
+	ARRAY(struct profile_row) rows; /* in scope only; largest energy first, until selected */
 	ARRAY(struct warning) warnings;
 	int64_t tallies[TALLY_COUNT];
 	struct details details;
 	bool split_by_grid;
-	double from_s, to_s;              /* the time that was asked for; both 0 for all of it */
-	ARRAY(struct power_level) levels; /* histograms: level i starts at i * POWER_LEVEL_W */
-	/* These two are filled when the rows are selected for printing. */
+	double from_s, to_s;      /* the time that was asked for; both 0 for all of it */
+	power_level_array levels; /* histograms: level i starts at i * POWER_LEVEL_W */
+	/* These are filled when the rows are selected for printing. */
+	size_t top; /* the most rows that were asked for; 0 for no limit */
 	struct hidden_rows hidden;
 	ARRAY(struct work) works;
 };
@@ -144,6 +147,17 @@ struct profile {
 /* False when memory runs out. */
 bool profile_warn(struct profile *profile, const char *code, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));
+
+/* Whether the readings cover enough of a time for its energy to stand for all of it. */
+bool profile_time_is_covered(double time_s, double unmeasured_s);
+/* The row's joules for each of `count` calls or work-items. These two are NAN if unknown. */
+double profile_row_mean_j(const struct profile_row *row, double count);
+double profile_row_duration_error_s(const struct profile_row *row);
+
+double power_level_j(const struct power_level *level);
+void power_level_add(struct power_level *sum, const struct power_level *part);
+void row_spikes_add(struct row_spikes *sum, const struct row_spikes *part);
+
 void profile_row_free(struct profile_row *row);
 void profile_free(struct profile *profile);
 

@@ -4,6 +4,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+double state_totals_gauge(const struct state_totals *totals, enum gauge_kind gauge)
+{
+	return totals->reported_s[gauge] > 0 ? totals->integrals[gauge] / totals->reported_s[gauge]
+					     : NAN;
+}
+
 double transients_time_s(const struct transients *transients, enum power_state state)
 {
 	return transients->states[state].known_s > 0 ? transients->states[state].time_s : NAN;
@@ -12,10 +18,7 @@ double transients_time_s(const struct transients *transients, enum power_state s
 double transients_gauge(const struct transients *transients, enum power_state state,
 			enum gauge_kind gauge)
 {
-	const struct state_totals *totals = &transients->states[state];
-
-	return totals->reported_s[gauge] > 0 ? totals->integrals[gauge] / totals->reported_s[gauge]
-					     : NAN;
+	return state_totals_gauge(&transients->states[state], gauge);
 }
 
 bool transients_list(struct transients *transients, const struct spike *spike)
@@ -39,7 +42,7 @@ bool transients_list(struct transients *transients, const struct spike *spike)
 	return true;
 }
 
-static void add_state(struct state_totals *sum, const struct state_totals *part)
+void state_totals_add(struct state_totals *sum, const struct state_totals *part)
 {
 	sum->known_s += part->known_s;
 	sum->time_s += part->time_s;
@@ -63,7 +66,7 @@ bool transients_merge(struct transients *sum, const struct transients *part)
 	sum->steady_s += part->steady_s;
 	sum->coarse_s += part->coarse_s;
 	for (int state = 0; state < STATE_COUNT; state++)
-		add_state(&sum->states[state], &part->states[state]);
+		state_totals_add(&sum->states[state], &part->states[state]);
 	sum->spike_count += part->spike_count;
 	sum->unexplained_spikes += part->unexplained_spikes;
 	sum->spike_excess_j += part->spike_excess_j;

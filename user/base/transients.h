@@ -52,7 +52,10 @@ struct transients {
 	size_t highest_count;
 };
 
+void state_totals_add(struct state_totals *sum, const struct state_totals *part);
+
 /* These give NAN where it is unknown. */
+double state_totals_gauge(const struct state_totals *totals, enum gauge_kind gauge);
 double transients_time_s(const struct transients *transients, enum power_state state);
 double transients_gauge(const struct transients *transients, enum power_state state,
 			enum gauge_kind gauge);

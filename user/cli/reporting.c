@@ -2,11 +2,14 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "cli/finding.h"
 #include "cli/options.h"
+#include "output/csv_tables.h"
 #include "output/format.h"
 #include "record/reader.h"
 
@@ -18,13 +21,17 @@
 enum {
 	OPTION_BY = 0x1000,
 	OPTION_FORMAT,
+	OPTION_TABLE,
 	OPTION_METHOD,
 	OPTION_BASELINE,
 };
 
 static const struct argp_option option_list[] = {
-	{ "by", OPTION_BY, "WHAT", 0, "One row for each kernel (default), process or gpu", 0 },
+	{ "by", OPTION_BY, "WHAT", 0, "One row for each kernel (default), process, gpu or region",
+	  0 },
 	{ "format", OPTION_FORMAT, "FORMAT", 0, "table (default), csv or json", 0 },
+	{ "table", OPTION_TABLE, "WHAT", 0,
+	  "What CSV holds: rows (default), levels (of power), work or transients", 0 },
 	{ 0 },
 };
 
@@ -53,6 +60,25 @@ static const struct format *choose_format(struct argp_state *state, const char *
 	if (!format->print)
 		option_not_built(state, format->name, format->package);
 	return format;
+}
+
+static void choose_table(struct argp_state *state, struct reporting_options *options,
+			 const char *value)
+{
+#ifdef HAVE_CSV
+	static const char *const names[] = { "rows", "levels", "work", "transients", NULL };
+	static int (*const printers[])(const struct profile *, FILE *) = { NULL, csv_print_levels,
+									   csv_print_work,
+									   csv_print_transients };
+
+	options->print_table = printers[option_choice(state, "--table", value, names)];
+	options->focus.details.histograms |= options->print_table == csv_print_levels;
+	options->focus.details.transients |= options->print_table == csv_print_transients;
+#else
+	(void)options;
+	(void)value;
+	choose_format(state, "csv");
+#endif
 }
 
 static error_t parse_attribution(int key, char *value, struct argp_state *state)
@@ -85,6 +111,7 @@ static error_t parse_option(int key, char *value, struct argp_state *state)
 	switch (key) {
 	case ARGP_KEY_INIT:
 		state->child_inputs[0] = &options->analysis;
+		state->child_inputs[1] = options;
 		options->format = &formats[0];
 		return 0;
 	case OPTION_BY:
@@ -92,6 +119,13 @@ static error_t parse_option(int key, char *value, struct argp_state *state)
 		return 0;
 	case OPTION_FORMAT:
 		options->format = choose_format(state, value);
+		return 0;
+	case OPTION_TABLE:
+		choose_table(state, options, value);
+		return 0;
+	case ARGP_KEY_END:
+		if (options->print_table && strcmp(options->format->name, "csv") != 0)
+			argp_error(state, "--table goes only with --format csv");
 		return 0;
 	default:
 		return ARGP_ERR_UNKNOWN;
@@ -101,7 +135,9 @@ static error_t parse_option(int key, char *value, struct argp_state *state)
 const struct argp reporting_argp = {
 	.options = option_list,
 	.parser = parse_option,
-	.children = (const struct argp_child[]){ { .argp = &attribution_argp }, { 0 } },
+	.children = (const struct argp_child[]){ { .argp = &attribution_argp },
+						 { .argp = &finding_argp },
+						 { 0 } },
 };
 
 struct progress {
@@ -137,10 +173,19 @@ static int feed(struct reader *reader, struct analysis *analysis,
 	return status;
 }
 
+static struct analysis *start_analysis(struct reader *reader,
+				       const struct reporting_options *options)
+{
+	struct analysis_options focused = options->analysis;
+
+	focused.focus = options->focus;
+	return analysis_new(reader_catalog(reader), &focused);
+}
+
 int reporting_analyse(struct reader *reader, const struct reporting_options *options,
 		      struct profile *profile, struct error *error)
 {
-	struct analysis *analysis = analysis_new(reader_catalog(reader), &options->analysis);
+	struct analysis *analysis = start_analysis(reader, options);
 	struct progress progress = {
 		.wanted = isatty(STDERR_FILENO),
 		.due_ns = clock_now_ns() + PROGRESS_PERIOD_NS,
@@ -167,14 +212,39 @@ void reporting_log_caveats(const struct profile *profile)
 			  profile->warnings.items[i].message);
 }
 
-int reporting_print(const struct profile *profile, const struct reporting_options *options,
-		    FILE *stream, struct error *error)
+/* What a file of rows has no place for. */
+static void log_omissions(const struct profile *view)
 {
-	if (options->format->print(profile, stream))
+	if (view->hidden.count)
+		log_error("hidden rows: %" PRIu64 ", with %.6g J", view->hidden.count,
+			  view->hidden.energy_j);
+	if (view->works.count)
+		log_error("work per joule is not among the rows; add --table work");
+}
+
+static int print_view(const struct profile *view, const struct reporting_options *options,
+		      FILE *stream, struct error *error)
+{
+	if (options->print_table ? options->print_table(view, stream)
+				 : options->format->print(view, stream))
 		return error_no_memory(error);
 	if (fflush(stream) || ferror(stream))
 		return error_set(error, "cannot write the report: %m");
+	if (options->format->rows_only && !options->print_table)
+		log_omissions(view);
 	if (options->format->rows_only)
-		reporting_log_caveats(profile);
+		reporting_log_caveats(view);
 	return 0;
+}
+
+int reporting_print(const struct profile *profile, const struct reporting_options *options,
+		    FILE *stream, struct error *error)
+{
+	struct profile view;
+	int failed = selection_apply(&options->selection, profile, &view)
+			     ? print_view(&view, options, stream, error)
+			     : error_no_memory(error);
+
+	selection_free(&view);
+	return failed;
 }

@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #include "analysis/analysis.h"
+#include "analysis/selection.h"
 #include "base/error.h"
 
 struct event;
@@ -14,7 +15,11 @@ struct reader;
 
 struct reporting_options {
 	struct analysis_options analysis;
+	struct focus focus; /* kept out of `analysis`, which a live view applies to each interval */
+	struct selection selection;
 	const struct format *format;
+	/* Prints another of CSV's tables than the rows; else NULL. */
+	int (*print_table)(const struct profile *profile, FILE *stream);
 	/*
 	 * If set, sees each event before the analysis does, with the context of its hooks. To stop,
 	 * it sets the error and returns -1.
@@ -22,14 +27,15 @@ struct reporting_options {
 	int (*observe)(void *context, const struct event *event);
 };
 
-/* --by, --format, --method, --baseline. A child parser whose input is a reporting_options. */
+/* Every option of a report. A child parser whose input is a zeroed reporting_options. */
 extern const struct argp reporting_argp;
-/* The last two alone, with an analysis_options as the input. */
+/* --method and --baseline alone, with an analysis_options as the input. */
 extern const struct argp attribution_argp;
 
-/* Each return 0, or -1 and a cause. Between them the caller may add to the profile. */
+/* These two return 0, or -1 and a cause. Between them the caller may add to the profile. */
 int reporting_analyse(struct reader *reader, const struct reporting_options *options,
 		      struct profile *profile, struct error *error);
+/* Prints the rows that the options select, and the work that they ask about. */
 int reporting_print(const struct profile *profile, const struct reporting_options *options,
 		    FILE *stream, struct error *error);
 /* Losses and warnings on stderr, for output that has no place for them. */

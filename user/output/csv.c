@@ -1,37 +1,196 @@
+#include "output/csv_tables.h"
+
 #include <csv.h>
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
+#include "output/details.h"
 #include "output/format.h"
 #include "output/text.h"
 
-static int print_text(const char *text, FILE *stream)
+/* `before` is the separator, if any. */
+static int print_text(const char *before, const char *text, FILE *stream)
 {
 	char *cell = text_as_cell(text);
 
 	if (!cell)
 		return -1;
+	fputs(before, stream);
 	csv_fwrite(stream, cell, strlen(cell));
-	fputc(',', stream);
 	free(cell);
 	return 0;
 }
 
+/* Each after a comma. An unknown one is empty. */
+static void print_numbers(const double *values, size_t count, FILE *stream)
+{
+	for (size_t i = 0; i < count; i++) {
+		fputc(',', stream);
+		if (isfinite(values[i]))
+			fprintf(stream, "%.12g", values[i]);
+	}
+}
+
+#define PRINT_NUMBERS(stream, ...)                                                                 \
+	print_numbers((double[]){ __VA_ARGS__ }, ARRAY_SIZE(((double[]){ __VA_ARGS__ })), stream)
+
+static void print_spread_heading(const char *name, FILE *stream)
+{
+	fprintf(stream, ",%s_calls", name);
+	for (int i = 0; i < DETAILS_STATISTICS; i++)
+		fprintf(stream, ",%s_%s", name, statistic_names[i]);
+	fprintf(stream, ",%s_edges,%s_counts", name, name);
+}
+
+static void print_spread(struct spread spread, FILE *stream)
+{
+	fprintf(stream, ",%" PRIu64, spread.calls);
+	print_numbers(spread.statistics, DETAILS_STATISTICS, stream);
+	fputc(',', stream);
+	for (size_t i = 0; spread.bar_count && i <= spread.bar_count; i++)
+		fprintf(stream, "%s%.9g", i ? " " : "", spread.edges[i]);
+	fputc(',', stream);
+	for (size_t i = 0; i < spread.bar_count; i++)
+		fprintf(stream, "%s%" PRIu64, i ? " " : "", spread.counts[i]);
+}
+
+static void print_heading(const struct profile *profile, FILE *stream)
+{
+	const struct profile_row none = { 0 };
+
+	fputs("key,name,calls,time_s,energy_j,energy_low_j,energy_high_j,"
+	      "dynamic_j,dynamic_low_j,dynamic_high_j,power_w,timing,basis,unmeasured_s",
+	      stream);
+	if (profile->split_by_grid)
+		fputs(",grid_min,grid_max", stream);
+	if (profile->details.histograms) {
+		fputs(",mean_call_j,mean_item_j,call_error_s", stream);
+		for (size_t i = 0; i < DETAILS_HISTOGRAMS; i++)
+			print_spread_heading(details_histogram(&none, i).name, stream);
+	}
+	if (profile->details.waits) {
+		print_spread_heading(details_delay(&none).name, stream);
+		fputs(",approximate_calls,gap_s,gap_j", stream);
+	}
+	if (profile->details.transients)
+		fputs(",spikes_count,spikes_peak_w,spikes_excess_j", stream);
+	fputc('\n', stream);
+}
+
+static void print_details(const struct profile *profile, const struct profile_row *row,
+			  FILE *stream)
+{
+	if (profile->split_by_grid && row->grid_most)
+		fprintf(stream, ",%" PRIu64 ",%" PRIu64, row->grid_least, row->grid_most);
+	else if (profile->split_by_grid)
+		fputs(",,", stream);
+	if (profile->details.histograms) {
+		PRINT_NUMBERS(stream, profile_row_mean_j(row, row->whole_calls),
+			      profile_row_mean_j(row, row->histograms.items),
+			      profile_row_duration_error_s(row));
+		for (size_t i = 0; i < DETAILS_HISTOGRAMS; i++)
+			print_spread(details_histogram(row, i), stream);
+	}
+	if (profile->details.waits) {
+		print_spread(details_delay(row), stream);
+		PRINT_NUMBERS(stream, row->waits.approximate_calls, row->waits.gap_s,
+			      row->waits.gap_j);
+	}
+	if (profile->details.transients)
+		PRINT_NUMBERS(stream, row->spikes.count,
+			      row->spikes.count ? row->spikes.peak_w : NAN, row->spikes.excess_j);
+}
+
 int csv_print(const struct profile *profile, FILE *stream)
 {
-	fputs("key,name,calls,time_s,energy_j,energy_low_j,energy_high_j,"
-	      "dynamic_j,dynamic_low_j,dynamic_high_j,power_w,timing,basis,unmeasured_s\n",
-	      stream);
-	for (size_t i = 0; i < profile->rows.count; i++) {
-		const struct profile_row *row = &profile->rows.items[i];
-
-		if (print_text(row->key, stream) || print_text(row->name, stream))
+	print_heading(profile, stream);
+	array_for_each(row, &profile->rows) {
+		if (print_text("", row->key, stream) || print_text(",", row->name, stream))
 			return -1;
-		fprintf(stream, "%" PRIu64 ",%.9f,%.9f,%.9f,%.9f,%.9f,%.9f,%.9f,%.6f,%s,%s,%.9f\n",
+		fprintf(stream, ",%" PRIu64 ",%.9f,%.9f,%.9f,%.9f,%.9f,%.9f,%.9f,%.6f,%s,%s,%.9f",
 			row->calls, row->time_s, row->energy_j, row->energy_low_j,
 			row->energy_high_j, row->dynamic_j, row->dynamic_low_j, row->dynamic_high_j,
 			row->power_w, row_timing_names[row->timing], basis_names[row->basis],
 			row->unmeasured_s);
+		print_details(profile, row, stream);
+		fputc('\n', stream);
+	}
+	return 0;
+}
+
+int csv_print_levels(const struct profile *profile, FILE *stream)
+{
+	fputs("low_w,high_w,energy_j,measured_j,kernel_mean_j,shared_j\n", stream);
+	for (size_t i = 0; i < profile->levels.count; i++) {
+		const struct power_level *level = &profile->levels.items[i];
+
+		if (power_level_j(level) == 0)
+			continue;
+		fprintf(stream, "%zu", i * POWER_LEVEL_W);
+		PRINT_NUMBERS(stream, (i + 1) * POWER_LEVEL_W, power_level_j(level));
+		print_numbers(level->energy_j, ARRAY_SIZE(level->energy_j), stream);
+		fputc('\n', stream);
+	}
+	return 0;
+}
+
+int csv_print_work(const struct profile *profile, FILE *stream)
+{
+	fputs("pattern,unit,per_call,total,rows,calls,energy_j,"
+	      "per_joule,per_joule_low,per_joule_high,unknown_because\n",
+	      stream);
+	array_for_each(work, &profile->works) {
+		if (print_text("", work->pattern, stream) || print_text(",", work->unit, stream))
+			return -1;
+		PRINT_NUMBERS(stream, work->per_call ? work->given : NAN, work->amount, work->rows,
+			      work->calls, work->unknown_because ? NAN : work->energy_j,
+			      work->per_joule, work->per_joule_low, work->per_joule_high);
+		if (print_text(",", work->unknown_because, stream))
+			return -1;
+		fputc('\n', stream);
+	}
+	return 0;
+}
+
+static void print_transients(const struct transients *transients, FILE *stream)
+{
+	double known = transients->peak_length_s > 0 ? 1 : NAN;
+
+	PRINT_NUMBERS(stream, known * transients->peak_w, known * transients->peak_at_s,
+		      known * transients->peak_length_s,
+		      transients->steady_j / transients->steady_s,
+		      transients->cap_w > 0 ? transients->cap_w : NAN, transients->coarse_s,
+		      known * transients->spike_count, known * transients->unexplained_spikes,
+		      known * transients->spike_excess_j);
+	for (int state = 0; state < STATE_COUNT; state++) {
+		const struct state_totals *totals = &transients->states[state];
+
+		PRINT_NUMBERS(stream, transients_time_s(transients, state), totals->known_s,
+			      totals->energy_j / totals->time_s);
+		for (int gauge = 0; gauge < GAUGE_COUNT; gauge++)
+			PRINT_NUMBERS(stream, state_totals_gauge(totals, gauge));
+	}
+	fputc('\n', stream);
+}
+
+int csv_print_transients(const struct profile *profile, FILE *stream)
+{
+	fputs("host,sensor,peak_w,peak_at_s,peak_length_s,steady_w,cap_w,host_timed_s,"
+	      "spikes_count,spikes_unexplained,spikes_excess_j",
+	      stream);
+	for (int state = 0; state < STATE_COUNT; state++) {
+		const char *name = state_names[state];
+
+		fprintf(stream, ",%s_time_s,%s_known_s,%s_power_w", name, name, name);
+		for (int gauge = 0; gauge < GAUGE_COUNT; gauge++)
+			fprintf(stream, ",%s_%s", name, gauge_names[gauge]);
+	}
+	fputc('\n', stream);
+	array_for_each(sensor, &profile->sensors) {
+		if (print_text("", sensor->host, stream) || print_text(",", sensor->id, stream))
+			return -1;
+		print_transients(&sensor->transients, stream);
 	}
 	return 0;
 }

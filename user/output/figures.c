@@ -20,3 +20,9 @@ struct cell figure_duration(double seconds)
 
 	return cell_format("%.*f %s", value < 9.995 ? 2 : value < 99.95 ? 1 : 0, value, unit);
 }
+
+struct cell figure_number(double value)
+{
+	return value >= 9999.5 && value < 1e10 ? cell_format("%.0f", value)
+					       : cell_format("%.4g", value);
+}

@@ -23,6 +23,7 @@ const char *const grouping_names[] = {
 	[BY_KERNEL] = "kernel",
 	[BY_PROCESS] = "process",
 	[BY_GPU] = "gpu",
+	[BY_REGION] = "region",
 	NULL,
 };
 

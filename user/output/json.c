@@ -1,5 +1,5 @@
 #include "output/format.h"
-#include "output/json_tree.h"
+#include "output/json_details.h"
 
 #define JSON_SCHEMA 1
 
@@ -68,11 +68,19 @@ static int fill_root(json_t *root, const struct profile *profile)
 	failed |= set_text(root, "by", grouping_names[profile->by]);
 	failed |= set_text(root, "method", profile->method);
 	sensors = set_child(root, "sensors", json_array());
-	for (size_t i = 0; i < profile->sensors.count; i++)
-		failed |= fill_sensor(append_object(sensors), &profile->sensors.items[i]);
+	array_for_each(sensor, &profile->sensors) {
+		json_t *object = append_object(sensors);
+
+		failed |=
+			fill_sensor(object, sensor) || json_detail_sensor(object, profile, sensor);
+	}
 	rows = set_child(root, "rows", json_array());
-	for (size_t i = 0; i < profile->rows.count; i++)
-		failed |= fill_row(append_object(rows), &profile->rows.items[i]);
+	array_for_each(row, &profile->rows) {
+		json_t *object = append_object(rows);
+
+		failed |= fill_row(object, row) || json_detail_row(object, profile, row);
+	}
+	failed |= json_detail_root(root, profile);
 	failed |= fill_tallies(root, profile->tallies);
 	failed |= set_warnings(root, profile->warnings.items, profile->warnings.count);
 	return failed || !sensors || !rows;

@@ -9,6 +9,7 @@
 #include "output/shorten.h"
 
 #include <ctype.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -17,6 +18,7 @@
 #define GAP_LENGTH (sizeof(GAP) - 1)
 
 struct label {
+	const char *whole;
 	const char *name; /* without "void " if it is too long */
 	size_t row, length, stem_length;
 	size_t marks[2], mark_count; /* places in the name that must show, ascending */
@@ -149,9 +151,12 @@ static void tell_apart(struct label *labels, size_t count, size_t width,
 {
 	qsort(labels, count, sizeof(*labels), compare_labels);
 	for (size_t first = 0, end; first < count; first = end) {
-		for (end = first + 1; end < count && !strcmp(labels[end].text, labels[first].text);)
-			end++;
-		if (end - first > 1)
+		bool differ = false;
+
+		for (end = first + 1; end < count && !strcmp(labels[end].text, labels[first].text);
+		     end++)
+			differ |= strcmp(labels[end].whole, labels[first].whole) != 0;
+		if (differ)
 			step(&labels[first], end - first, width);
 	}
 }
@@ -169,7 +174,9 @@ int shorten_names(char **names, size_t count, size_t width)
 
 		if (strlen(name) > width && !strncmp(name, "void ", 5))
 			name += 5;
-		*label = (struct label){ .name = name, .row = made, .length = strlen(name) };
+		*label = (struct label){
+			.whole = names[made], .name = name, .row = made, .length = strlen(name)
+		};
 		label->stem_length = stem_length(name, label->length);
 		label->text = malloc(width + 1);
 		if (!label->text)

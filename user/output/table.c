@@ -1,4 +1,6 @@
 /* The report for people: the rows, each sensor's books, and how far to trust them. */
+#include "output/table.h"
+
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
@@ -6,22 +8,14 @@
 #include "output/figures.h"
 #include "output/format.h"
 
-/* On a terminal, more rows than this would push the largest ones off the screen. */
-#define TERMINAL_ROWS 30
-
 struct totals {
 	const struct profile *profile;
 	double rows_j;
-	bool one_timing, several_hosts;
+	bool one_timing;
 };
 
-static const char *plural(uint64_t count)
-{
-	return count == 1 ? "" : "s";
-}
-
 /* Rounded outward, so that the table never claims more than the analysis did. */
-static struct cell interval(const struct profile_row *row)
+struct cell table_interval(const struct profile_row *row)
 {
 	double below = 100 * (1 - row->energy_low_j / row->energy_j) - 1e-9;
 	double above = 100 * (row->energy_high_j / row->energy_j - 1) - 1e-9;
@@ -40,36 +34,72 @@ static struct cell interval(const struct profile_row *row)
 	return cell_format("-%.0f/+%.0f%%", fabs(ceil(below)), fabs(ceil(above)));
 }
 
+struct cell table_grid_range(const struct profile_row *row)
+{
+	if (row->grid_least == row->grid_most)
+		return row->grid_most ? cell_format("%" PRIu64, row->grid_most) : cell_format("?");
+	return cell_format("%s-%s", figure_number(row->grid_least).text,
+			   figure_number(row->grid_most).text);
+}
+
+char *table_row_label(const struct profile *profile, const struct profile_row *row)
+{
+	char *label;
+
+	if (profile->by == BY_KERNEL || profile->by == BY_REGION)
+		return strdup(row->name);
+	if (asprintf(&label, "%s%s%s", row->key, *row->name ? " " : "", row->name) < 0)
+		return NULL;
+	return label;
+}
+
+const char *table_row_heading(const struct profile *profile)
+{
+	static const char *const headings[] = {
+		[BY_KERNEL] = "KERNEL",
+		[BY_PROCESS] = "PROCESS",
+		[BY_GPU] = "GPU",
+		[BY_REGION] = "REGION",
+	};
+
+	return headings[profile->by];
+}
+
+size_t table_row_count(const struct page *page, const struct profile *profile, size_t limit)
+{
+	size_t count = profile->rows.count;
+
+	return page->terminal && !profile->top && count > limit + 1 ? limit : count;
+}
+
+static struct cell share(const struct totals *totals, double energy_j)
+{
+	return totals->rows_j > 0 ? cell_format("%.1f%%", 100 * energy_j / totals->rows_j)
+				  : cell_format("-");
+}
+
 static char *fill_row(const void *data, size_t index, struct cell *cells)
 {
 	const struct totals *totals = data;
 	const struct profile_row *row = &totals->profile->rows.items[index];
-	char *name;
 
 	*cells++ = figure_joules(row->energy_j);
-	*cells++ = interval(row);
-	*cells++ = totals->rows_j > 0 ? cell_format("%.1f%%", 100 * row->energy_j / totals->rows_j)
-				      : cell_format("-");
+	*cells++ = table_interval(row);
+	*cells++ = share(totals, row->energy_j);
 	*cells++ = figure_joules(row->dynamic_j);
 	*cells++ = cell_format("%" PRIu64, row->calls);
 	*cells++ = figure_duration(row->time_s);
 	*cells++ = row->time_s > 0 ? cell_format("%.0f", row->power_w) : cell_format("-");
 	*cells++ = cell_format("%s", row_timing_names[row->timing]);
 	*cells++ = cell_format("%s", basis_names[row->basis]);
-	if (totals->profile->by == BY_KERNEL)
-		return strdup(row->name);
-	return asprintf(&name, "%s%s%s", row->key, *row->name ? " " : "", row->name) < 0 ? NULL
-											 : name;
+	*cells++ = table_grid_range(row);
+	return table_row_label(totals->profile, row);
 }
 
 static void print_rows(struct page *page, const struct totals *totals)
 {
-	static const char *const headings[] = {
-		[BY_KERNEL] = "KERNEL",
-		[BY_PROCESS] = "PROCESS",
-		[BY_GPU] = "GPU",
-	};
 	const struct profile *profile = totals->profile;
+	const struct hidden_rows *hidden = &profile->hidden;
 	size_t count = profile->rows.count;
 	struct grid grid = {
 		.columns = {
@@ -78,35 +108,47 @@ static void print_rows(struct page *page, const struct totals *totals)
 			{ "SHARE", .drop_order = 2 },
 			{ "DYNAMIC", .drop_order = 1 },
 			{ "CALLS" },
-			{ "TIME", .drop_order = totals->one_timing ? 0 : 3 },
+			{ "TIME", .drop_order = totals->one_timing && !profile->split_by_grid ? 0 : 3 },
 			{ "WATTS" },
 			{ "TIMING", .left_aligned = true, .hidden = totals->one_timing },
 			{ "BASIS", .left_aligned = true },
+			{ "GRID", .hidden = !profile->split_by_grid },
 		},
-		.name_heading = headings[profile->by],
-		.row_count = page->terminal && count > TERMINAL_ROWS + 1 ? TERMINAL_ROWS : count,
+		.name_heading = table_row_heading(profile),
+		.row_count = table_row_count(page, profile, TERMINAL_ROWS),
 		.fill = fill_row,
 		.data = totals,
 	};
 	double rest_j = 0;
 
-	page_grid(page, &grid);
+	if (count)
+		page_grid(page, &grid);
 	for (size_t i = grid.row_count; i < count; i++)
 		rest_j += profile->rows.items[i].energy_j;
 	if (grid.row_count < count)
 		page_paragraph(page,
 			       "... and %zu more with %s J in all; a pipe or a file gets every row",
 			       count - grid.row_count, figure_joules(rest_j).text);
+	if (hidden->count)
+		page_paragraph(
+			page, "%s: %" PRIu64 " row%s with %s J (%s) in %" PRIu64 " call%s.",
+			count ? "Hidden" : "No kernel passes the filter. Hidden", hidden->count,
+			plural(hidden->count), figure_joules(hidden->energy_j).text,
+			share(totals, hidden->energy_j).text, hidden->calls, plural(hidden->calls));
+	fputc('\n', page->stream);
 }
 
-static char *sensor_name(const struct totals *totals, const struct profile_sensor *sensor)
+char *table_sensor_label(const struct profile *profile, const struct profile_sensor *sensor)
 {
-	char *name;
+	bool several = false;
+	char *label;
 
-	return asprintf(&name, "%s%s%s", totals->several_hosts ? sensor->host : "",
-			totals->several_hosts ? ":" : "", sensor->id) < 0
-		       ? NULL
-		       : name;
+	for (size_t i = 0; !several && i < profile->sensors.count; i++)
+		several = strcmp(profile->sensors.items[i].host, sensor->host) != 0;
+	if (asprintf(&label, "%s%s%s", several ? sensor->host : "", several ? ":" : "",
+		     sensor->id) < 0)
+		return NULL;
+	return label;
 }
 
 static char *fill_books(const void *data, size_t index, struct cell *cells)
@@ -119,13 +161,13 @@ static char *fill_books(const void *data, size_t index, struct cell *cells)
 	*cells++ = figure_joules(sensor->others_j);
 	*cells++ = figure_joules(sensor->idle_j);
 	*cells++ = figure_joules(sensor->unattributed_j);
-	return sensor_name(totals, sensor);
+	return table_sensor_label(totals->profile, sensor);
 }
 
 static void describe_sensor(struct page *page, const struct totals *totals,
 			    const struct profile_sensor *sensor)
 {
-	char *name = sensor_name(totals, sensor), gpus[128] = "";
+	char *name = table_sensor_label(totals->profile, sensor), gpus[128] = "";
 	const char *model = sensor->model ? sensor->model : "";
 	size_t used = 0;
 
@@ -189,7 +231,7 @@ static void print_capture(struct page *page, const int64_t tallies[TALLY_COUNT])
 
 static struct totals add_up(const struct profile *profile)
 {
-	struct totals totals = { .profile = profile, .one_timing = true };
+	struct totals totals = { profile, profile->hidden.energy_j, .one_timing = true };
 
 	for (size_t i = 0; i < profile->rows.count; i++) {
 		const struct profile_row *row = &profile->rows.items[i];
@@ -197,29 +239,31 @@ static struct totals add_up(const struct profile *profile)
 		totals.rows_j += row->energy_j;
 		totals.one_timing &= row->timing == profile->rows.items->timing;
 	}
-	for (size_t i = 0; i < profile->sensors.count; i++)
-		totals.several_hosts |=
-			strcmp(profile->sensors.items[i].host, profile->sensors.items->host) != 0;
 	return totals;
 }
 
 static void print_headline(struct page *page, const struct totals *totals)
 {
 	const struct profile *profile = totals->profile;
-	const char *timing;
-	uint64_t calls = 0;
+	struct cell duration = figure_duration(profile->duration_s), from = { "" }, timing = { "" };
+	uint64_t calls = profile->hidden.calls;
 
-	if (!profile->rows.count) {
-		page_paragraph(page, "No kernels ran in %s.",
-			       figure_duration(profile->duration_s).text);
+	if (profile->from_s > 0 || profile->to_s > 0)
+		from = cell_format(" from %.9g s", profile->from_s);
+	if (!profile->rows.count && !profile->hidden.count) {
+		page_paragraph(page, "No kernels ran in %s%s.", duration.text, from.text);
 		return;
 	}
-	for (size_t i = 0; i < profile->rows.count; i++)
-		calls += profile->rows.items[i].calls;
-	timing = row_timing_names[totals->one_timing ? profile->rows.items->timing : ROW_MIXED];
-	page_paragraph(page, "%s J in %" PRIu64 " kernel call%s over %s (%s timing, method %s)",
-		       figure_joules(totals->rows_j).text, calls, plural(calls),
-		       figure_duration(profile->duration_s).text, timing, profile->method);
+	array_for_each(row, &profile->rows)
+		calls += row->calls;
+	if (profile->rows.count)
+		timing = cell_format(
+			"%s timing, ",
+			row_timing_names[totals->one_timing ? profile->rows.items->timing
+							    : ROW_MIXED]);
+	page_paragraph(page, "%s J in %" PRIu64 " kernel call%s over %s%s (%smethod %s)",
+		       figure_joules(totals->rows_j).text, calls, plural(calls), duration.text,
+		       from.text, timing.text, profile->method);
 }
 
 int table_print(const struct profile *profile, FILE *stream)
@@ -229,10 +273,16 @@ int table_print(const struct profile *profile, FILE *stream)
 
 	print_headline(&page, &totals);
 	fputc('\n', stream);
-	if (profile->rows.count) {
+	if (profile->rows.count || profile->hidden.count)
 		print_rows(&page, &totals);
-		fputc('\n', stream);
-	}
+	if (profile->works.count)
+		table_print_work(&page, profile);
+	if (profile->details.waits)
+		table_print_waits(&page, profile);
+	if (profile->details.histograms)
+		table_print_histograms(&page, profile);
+	if (profile->details.transients)
+		table_print_transients(&page, profile);
 	if (profile->sensors.count)
 		print_sensors(&page, &totals);
 	print_capture(&page, profile->tallies);

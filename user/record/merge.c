@@ -18,6 +18,7 @@ struct merge {
 	struct profile total;
 	ARRAY(double) sensor_time_s; /* beside total.sensors */
 	size_t folded_rows;
+	size_t awaited; /* recordings declared, and not yet added */
 };
 
 struct merge *merge_new(void)
@@ -35,6 +36,7 @@ static void coverage_free(struct coverage *coverage)
 int merge_declare(struct merge *merge, const char *path, const struct catalog *catalog,
 		  struct error *error)
 {
+	merge->awaited++;
 	for (size_t i = 0; i < catalog->hosts.count; i++) {
 		const struct host *host = &catalog->hosts.items[i];
 
@@ -109,7 +111,7 @@ int merge_check(struct merge *merge, struct error *error)
 	return 0;
 }
 
-static void add_books(struct profile_sensor *sum, double sum_s, const struct profile_sensor *part,
+static bool add_books(struct profile_sensor *sum, double sum_s, const struct profile_sensor *part,
 		      double part_s)
 {
 	if (sum_s + part_s > 0)
@@ -122,6 +124,8 @@ static void add_books(struct profile_sensor *sum, double sum_s, const struct pro
 	sum->others_j += part->others_j;
 	sum->idle_j += part->idle_j;
 	sum->unattributed_j += part->unattributed_j;
+	sum->gap_j += part->gap_j;
+	return transients_merge(&sum->transients, &part->transients);
 }
 
 static bool add_sensor(struct merge *merge, struct profile_sensor *sensor, double time_s)
@@ -130,9 +134,10 @@ static bool add_sensor(struct merge *merge, struct profile_sensor *sensor, doubl
 		struct profile_sensor *sum = &merge->total.sensors.items[i];
 
 		if (!strcmp(sum->host, sensor->host) && !strcmp(sum->id, sensor->id)) {
-			add_books(sum, merge->sensor_time_s.items[i], sensor, time_s);
+			double sum_s = merge->sensor_time_s.items[i];
+
 			merge->sensor_time_s.items[i] += time_s;
-			return true;
+			return add_books(sum, sum_s, sensor, time_s);
 		}
 	}
 	if (!array_push(&merge->total.sensors, *sensor))
@@ -145,7 +150,7 @@ static int compare_keys(const void *left, const void *right)
 {
 	const struct profile_row *a = left, *b = right;
 
-	return strcmp(a->key, b->key) ?: strcmp(a->name, b->name);
+	return strcmp(a->key, b->key) ?: strcmp(a->name, b->name) ?: a->filtered - b->filtered;
 }
 
 static int compare_energies(const void *left, const void *right)
@@ -179,24 +184,67 @@ static void add_row(struct profile_row *sum, const struct profile_row *row)
 	sum->basis = MAX(sum->basis, row->basis);
 }
 
-static void fold_rows(struct merge *merge)
+/* Moves the names that the sum lacks. */
+static bool add_members(struct profile_row *sum, struct profile_row *row)
+{
+	size_t known = sum->members.count;
+
+	array_for_each(member, &row->members) {
+		size_t i = 0;
+
+		while (i < known && strcmp(sum->members.items[i], *member) != 0)
+			i++;
+		if (i < known)
+			continue;
+		if (!array_push(&sum->members, *member))
+			return false;
+		*member = NULL;
+	}
+	return true;
+}
+
+static bool add_details(struct profile_row *sum, struct profile_row *row)
+{
+	struct row_histograms *to = &sum->histograms;
+	const struct row_histograms *from = &row->histograms;
+
+	sum->whole_calls += row->whole_calls;
+	sum->grid_least = MIN(sum->grid_least, row->grid_least);
+	sum->grid_most = MAX(sum->grid_most, row->grid_most);
+	to->duration_error_us = MAX(to->duration_error_us, from->duration_error_us);
+	to->items += from->items;
+	sum->waits.approximate_calls += row->waits.approximate_calls;
+	sum->waits.gap_s += row->waits.gap_s;
+	sum->waits.gap_j += row->waits.gap_j;
+	row_spikes_add(&sum->spikes, &row->spikes);
+	return add_members(sum, row) && distribution_merge(&to->energy_mj, &from->energy_mj) &&
+	       distribution_merge(&to->power_w, &from->power_w) &&
+	       distribution_merge(&to->item_nj, &from->item_nj) &&
+	       distribution_merge(&to->duration_us, &from->duration_us) &&
+	       distribution_merge(&sum->waits.delay_us, &row->waits.delay_us);
+}
+
+/* False when memory runs out. */
+static bool fold_rows(struct merge *merge)
 {
 	struct profile_row *rows = merge->total.rows.items;
+	bool stored = true;
 	size_t kept = 0;
 
 	if (!rows)
-		return;
+		return true;
 	qsort(rows, merge->total.rows.count, sizeof(*rows), compare_keys);
 	for (size_t i = 0; i < merge->total.rows.count; i++) {
 		if (kept && !compare_keys(&rows[kept - 1], &rows[i])) {
 			add_row(&rows[kept - 1], &rows[i]);
-			free(rows[i].key);
-			free(rows[i].name);
+			stored &= add_details(&rows[kept - 1], &rows[i]);
+			profile_row_free(&rows[i]);
 		} else {
 			rows[kept++] = rows[i];
 		}
 	}
 	merge->folded_rows = merge->total.rows.count = kept;
+	return stored;
 }
 
 /* `host`, if any, goes before the key: PIDs and GPU numbers repeat from host to host. */
@@ -212,20 +260,35 @@ static bool take_row(struct merge *merge, struct profile_row *row, const char *h
 	}
 	if (!array_push(&merge->total.rows, *row))
 		return false;
-	row->key = row->name = NULL;
+	memset(row, 0, sizeof(*row));
+	return true;
+}
+
+static bool add_levels(struct profile *total, const struct profile *part)
+{
+	for (size_t i = 0; i < part->levels.count; i++) {
+		if (i == total->levels.count &&
+		    !array_push(&total->levels, (struct power_level){ 0 }))
+			return false;
+		power_level_add(&total->levels.items[i], &part->levels.items[i]);
+	}
 	return true;
 }
 
 int merge_add(struct merge *merge, const char *path, const struct catalog *catalog,
 	      struct profile *part, struct error *error)
 {
-	bool needs_host =
-		part->by != BY_KERNEL && merge->several_hosts && catalog->hosts.count == 1;
+	bool needs_host = (part->by == BY_PROCESS || part->by == BY_GPU) && merge->several_hosts &&
+			  catalog->hosts.count == 1;
 	struct profile *total = &merge->total;
-	bool stored = true;
+	bool stored = add_levels(total, part);
 
 	total->by = part->by;
 	total->method = part->method;
+	total->details = part->details;
+	total->split_by_grid = part->split_by_grid;
+	total->from_s = part->from_s;
+	total->to_s = part->to_s;
 	array_for_each(sensor, &part->sensors)
 		stored = stored && add_sensor(merge, sensor, part->duration_s);
 	array_for_each(row, &part->rows)
@@ -239,14 +302,13 @@ int merge_add(struct merge *merge, const char *path, const struct catalog *catal
 			total->tallies[i] = INT64_MAX;
 	}
 	total->duration_s = MAX(total->duration_s, part->duration_s);
-	if (total->rows.count > 2 * merge->folded_rows)
-		fold_rows(merge);
+	if (--merge->awaited == 0 || total->rows.count > 2 * merge->folded_rows)
+		stored = stored && fold_rows(merge);
 	return stored ? 0 : error_no_memory(error);
 }
 
 void merge_finish(struct merge *merge, struct profile *profile)
 {
-	fold_rows(merge);
 	if (merge->total.rows.count)
 		qsort(merge->total.rows.items, merge->total.rows.count, sizeof(struct profile_row),
 		      compare_energies);

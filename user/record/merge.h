@@ -21,7 +21,7 @@ int merge_check(struct merge *merge, struct error *error);
 /* Takes what it needs from `part`, which is still the caller's to free. */
 int merge_add(struct merge *merge, const char *path, const struct catalog *catalog,
 	      struct profile *part, struct error *error);
-/* Fills a zeroed profile. */
+/* Fills a zeroed profile, once every declared recording has been added. */
 void merge_finish(struct merge *merge, struct profile *profile);
 
 void merge_free(struct merge *merge);

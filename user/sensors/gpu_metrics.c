@@ -8,15 +8,18 @@
 #define HEADER_BYTES 4
 #define FIRMWARE_TICK_NS 10
 
-/* Byte offsets in format 1. The energy and the firmware's time are 64 bits wide, the rest 16. */
+/*
+ * Byte offsets in format 1, or 0 where a version lacks the field. The energy and the firmware's
+ * time are 64 bits wide, the throttle status 32 and the rest 16.
+ */
 static const struct layout {
 	unsigned int content;
-	uint16_t energy, firmware_time, power, temperature, clock, busy;
+	uint16_t energy, firmware_time, power, temperature, clock, busy, throttle;
 } layouts[] = {
-	{ 1, 24, 0, 22, 6, 54, 16 },    { 2, 24, 96, 22, 6, 54, 16 },
-	{ 3, 24, 96, 22, 6, 54, 16 },   { 4, 24, 232, 10, 4, 240, 12 },
-	{ 5, 88, 304, 10, 4, 312, 12 }, { 6, 16, 256, 10, 4, 264, 12 },
-	{ 7, 24, 288, 10, 4, 296, 12 }, { 8, 24, 288, 10, 4, 296, 12 },
+	{ 1, 24, 0, 22, 6, 54, 16, 68 },     { 2, 24, 96, 22, 6, 54, 16, 68 },
+	{ 3, 24, 96, 22, 6, 54, 16, 68 },    { 4, 24, 232, 10, 4, 240, 12, 40 },
+	{ 5, 88, 304, 10, 4, 312, 12, 104 }, { 6, 16, 256, 10, 4, 264, 12, 0 },
+	{ 7, 24, 288, 10, 4, 296, 12, 0 },   { 8, 24, 288, 10, 4, 296, 12, 0 },
 };
 
 struct metrics_version gpu_metrics_version(const uint8_t *table, size_t size)
@@ -61,7 +64,7 @@ static float read_small(const uint8_t *table, size_t size, size_t offset)
 bool gpu_metrics_parse(const uint8_t *table, size_t size, struct sample *sample)
 {
 	const struct layout *layout = find_layout(gpu_metrics_version(table, size));
-	uint64_t ticks;
+	uint64_t ticks, reasons;
 
 	if (!layout)
 		return false;
@@ -71,7 +74,10 @@ bool gpu_metrics_parse(const uint8_t *table, size_t size, struct sample *sample)
 	if (read_field(table, size, layout->firmware_time, sizeof(ticks), &ticks) &&
 	    ticks <= INT64_MAX / FIRMWARE_TICK_NS)
 		sample->device_ns = ticks * FIRMWARE_TICK_NS;
-	sample->throttled = NAN;
+	/* Each bit is one limit that holds the clock down: power, current or a temperature. */
+	sample->throttled = read_field(table, size, layout->throttle, sizeof(uint32_t), &reasons)
+				    ? (float)(reasons != 0)
+				    : NAN;
 	sample->power_w = read_small(table, size, layout->power);
 	sample->temperature_c = read_small(table, size, layout->temperature);
 	sample->clock_mhz = read_small(table, size, layout->clock);

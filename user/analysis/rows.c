@@ -1,0 +1,199 @@
+#include "analysis/rows.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+/* An unknown grid, and then one size for each power of two. */
+#define GRID_SIZES 64
+
+/* What the patterns make of one kernel's name, so that each is matched once. */
+struct verdict {
+	const struct group *group;
+	bool filtered;
+	uint64_t listed_sizes; /* a bit for each of its group's rows that lists it */
+};
+
+bool rows_init(struct rows *rows, const struct catalog *catalog,
+	       const struct analysis_options *options)
+{
+	*rows = (struct rows){ .catalog = catalog, .options = options };
+	return array_push(&rows->list, (struct row){ 0 });
+}
+
+uint64_t launch_items(const struct launch *launch)
+{
+	uint64_t plane = (uint64_t)launch->grid[0] * MAX(launch->grid[1], 1), items;
+
+	if (__builtin_mul_overflow(plane, MAX(launch->grid[2], 1), &items))
+		return INT64_MAX;
+	return MIN(items, INT64_MAX);
+}
+
+static unsigned int grid_size(uint64_t items)
+{
+	return items ? 64 - __builtin_clzll(items) : 0;
+}
+
+static bool matches(const regex_t *regex, const char *name)
+{
+	return regexec(regex, name, 0, NULL, 0) == 0;
+}
+
+/* Groups of one name are one group, and a kernel of that name joins it, so keys stay unique. */
+static const struct group *group_of(const struct analysis_options *options, const char *name)
+{
+	array_for_each(group, &options->groups) {
+		if (matches(&group->regex, name)) {
+			name = group->name;
+			break;
+		}
+	}
+	array_for_each(group, &options->groups)
+		if (!strcmp(group->name, name))
+			return group;
+	return NULL;
+}
+
+static struct verdict *judge(struct rows *rows, uint32_t kernel)
+{
+	const regex_t *filter = rows->options->focus.filter;
+
+	while (rows->verdicts.count <= kernel) {
+		const char *name = rows->catalog->kernels.items[rows->verdicts.count].name;
+		struct verdict verdict = { .group = group_of(rows->options, name) };
+
+		verdict.filtered = filter && !matches(filter, name) &&
+				   !(verdict.group && matches(filter, verdict.group->name));
+		if (!array_push(&rows->verdicts, verdict))
+			return NULL;
+	}
+	return &rows->verdicts.items[kernel];
+}
+
+static uint32_t id_of(enum grouping by, const struct launch *launch)
+{
+	switch (by) {
+	case BY_PROCESS:
+		return launch->process;
+	case BY_GPU:
+		return launch->gpu;
+	case BY_REGION:
+		return launch->region;
+	default:
+		return launch->kernel;
+	}
+}
+
+static uint32_t *find_slot(struct rows *rows, const struct verdict *verdict, uint32_t id,
+			   unsigned int size)
+{
+	const struct analysis_options *options = rows->options;
+	size_t slot = verdict->group ? (size_t)(verdict->group - options->groups.items)
+				     : options->groups.count + id;
+
+	slot = (2 * slot + verdict->filtered) * (options->focus.split_by_grid ? GRID_SIZES : 1) +
+	       size;
+	while (rows->slots.count <= slot)
+		if (!array_push(&rows->slots, 0))
+			return NULL;
+	return &rows->slots.items[slot];
+}
+
+static bool add_member(struct profile_row *row, const char *name)
+{
+	char *member = strdup(name);
+
+	if (member && array_push(&row->members, member))
+		return true;
+	free(member);
+	return false;
+}
+
+uint32_t rows_find(struct rows *rows, const struct launch *launch)
+{
+	uint32_t id = id_of(rows->options->by, launch), *slot;
+	unsigned int size =
+		rows->options->focus.split_by_grid ? grid_size(launch_items(launch)) : 0;
+	struct verdict *verdict;
+
+	if (!rows->catalog->processes.items[launch->process].in_scope)
+		return ROW_OTHERS;
+	verdict = judge(rows, launch->kernel);
+	slot = verdict ? find_slot(rows, verdict, id, size) : NULL;
+	if (!slot)
+		return ROW_NO_MEMORY;
+	if (!*slot) {
+		struct row row = { id, verdict->group, .draft.filtered = verdict->filtered };
+
+		if (!array_push(&rows->list, row))
+			return ROW_NO_MEMORY;
+		*slot = rows->list.count - 1;
+	}
+	if (verdict->group && !(verdict->listed_sizes >> size & 1)) {
+		verdict->listed_sizes |= UINT64_C(1) << size;
+		if (!add_member(&rows->list.items[*slot].draft,
+				rows->catalog->kernels.items[launch->kernel].name))
+			return ROW_NO_MEMORY;
+	}
+	return *slot;
+}
+
+char *rows_numbered_key(const struct catalog *catalog, uint32_t host, uint32_t number)
+{
+	const char *name = catalog->hosts.count > 1 ? catalog->hosts.items[host].name : NULL;
+	char *key;
+
+	if (asprintf(&key, "%s%s%" PRIu32, name ? name : "", name ? ":" : "", number) < 0)
+		return NULL;
+	return key;
+}
+
+/* By the range and not by the sizes seen, so that recordings agree on it. */
+static char *grid_key(const char *name, uint64_t items)
+{
+	uint64_t least = items ? UINT64_C(1) << (grid_size(items) - 1) : 0;
+	char *key;
+	int length = least ? asprintf(&key, "%s [grid %" PRIu64 "-%" PRIu64 "]", name, least,
+				      2 * least - 1)
+			   : asprintf(&key, "%s [grid unknown]", name);
+
+	return length < 0 ? NULL : key;
+}
+
+bool rows_name(const struct rows *rows, struct row *row)
+{
+	const struct catalog *catalog = rows->catalog;
+	struct profile_row *draft = &row->draft;
+	const char *name;
+
+	if (rows->options->by == BY_PROCESS) {
+		const struct process *process = &catalog->processes.items[row->id];
+
+		draft->key = rows_numbered_key(catalog, process->host, process->pid);
+		name = process->command;
+	} else if (rows->options->by == BY_GPU) {
+		const struct gpu *gpu = &catalog->gpus.items[row->id];
+
+		draft->key = rows_numbered_key(catalog, gpu->host, gpu->number);
+		name = gpu->model;
+	} else if (rows->options->by == BY_REGION) {
+		name = row->id ? catalog->regions.items[row->id - 1] : NO_REGION_NAME;
+		draft->key = strdup(name);
+	} else {
+		name = row->group ? row->group->name : catalog->kernels.items[row->id].name;
+		draft->key = rows->options->focus.split_by_grid ? grid_key(name, draft->grid_least)
+								: strdup(name);
+	}
+	draft->name = strdup(name ? name : "");
+	return draft->key && draft->name;
+}
+
+void rows_free(struct rows *rows)
+{
+	array_for_each(row, &rows->list)
+		profile_row_free(&row->draft);
+	array_free(&rows->list);
+	array_free(&rows->verdicts);
+	array_free(&rows->slots);
+}

@@ -1,0 +1,49 @@
+/*
+ * Which row of the report a launch belongs to. Groups and filters act only here: every kernel
+ * keeps its own unknowns in the fit, and a row's interval is worked out for the row as a whole.
+ */
+#ifndef ANALYSIS_ROWS_H
+#define ANALYSIS_ROWS_H
+
+#include "analysis/analysis.h"
+
+/* The first row takes everything that is out of scope. */
+#define ROW_OTHERS 0
+#define ROW_NO_MEMORY UINT32_MAX
+
+/* What is known of launches without any sensor. Times are clipped to the reported time. */
+struct usage {
+	uint64_t calls, polled_calls;
+	double time_s;
+};
+
+struct row {
+	uint32_t id;               /* of its kernel, process or GPU; of its region plus 1 */
+	const struct group *group; /* that it stands for instead; else NULL */
+	struct usage usage;
+	struct profile_row draft; /* all but its name and what the ledgers know */
+};
+
+struct rows {
+	const struct catalog *catalog;
+	const struct analysis_options *options;
+	ARRAY(struct row) list;
+	ARRAY(struct verdict) verdicts; /* by kernel */
+	ARRAY(uint32_t) slots;          /* indices into `list`; 0 until one is needed */
+};
+
+/* False when memory runs out. */
+bool rows_init(struct rows *rows, const struct catalog *catalog,
+	       const struct analysis_options *options);
+/* An index into `list`, which grows as needed. */
+uint32_t rows_find(struct rows *rows, const struct launch *launch);
+/* Gives the row's draft its key and name. False when memory runs out. */
+bool rows_name(const struct rows *rows, struct row *row);
+void rows_free(struct rows *rows);
+
+/* 0 if unknown. */
+uint64_t launch_items(const struct launch *launch);
+/* The number, after its host's name if there are several hosts. NULL if memory runs out. */
+char *rows_numbered_key(const struct catalog *catalog, uint32_t host, uint32_t number);
+
+#endif

@@ -1,0 +1,34 @@
+/* Picks and orders the rows of a finished profile. No figure changes. */
+#ifndef ANALYSIS_SELECTION_H
+#define ANALYSIS_SELECTION_H
+
+#include "analysis/work.h"
+
+enum sort_key {
+	SORT_ENERGY,
+	SORT_DYNAMIC,
+	SORT_POWER,
+	SORT_TIME,
+	SORT_CALLS,
+	SORT_PER_CALL,
+	SORT_DELAY,
+	SORT_GAP,
+	SORT_NAME,
+};
+
+/* A zeroed one keeps every row that passed the filter, largest energy first. */
+struct selection {
+	enum sort_key sort;
+	size_t top; /* 0 for no limit */
+	ARRAY(struct work_rule) works;
+};
+
+/*
+ * Makes `view` a profile that borrows from the whole one, and must be freed with selection_free()
+ * even after a failure. False when memory runs out.
+ */
+bool selection_apply(const struct selection *selection, const struct profile *whole,
+		     struct profile *view);
+void selection_free(struct profile *view);
+
+#endif

@@ -1,0 +1,61 @@
+#include "output/details.h"
+
+#include <math.h>
+
+const char *const statistic_names[] = { "mean", "min", "median", "p95", "max", "variation" };
+
+const char *const state_names[] = {
+	[STATE_ALL] = "all",       [STATE_RUNNING] = "running",     [STATE_SPIKE] = "spike",
+	[STATE_AT_CAP] = "at_cap", [STATE_THROTTLED] = "throttled",
+};
+
+const char *const gauge_names[] = {
+	[GAUGE_CLOCK_MHZ] = "clock_mhz",
+	[GAUGE_TEMPERATURE_C] = "temperature_c",
+	[GAUGE_BUSY_PERCENT] = "busy_percent",
+};
+
+static struct spread spread_of(const char *name, const struct distribution *distribution,
+			       double unit)
+{
+	struct bin bars[DETAILS_MAX_BARS];
+	struct spread spread = {
+		.name = name,
+		.calls = distribution->count,
+		.statistics = { distribution->count ? unit * distribution->mean : NAN,
+				unit * distribution_quantile(distribution, 0),
+				unit * distribution_quantile(distribution, 0.5),
+				unit * distribution_quantile(distribution, 0.95),
+				unit * distribution_quantile(distribution, 1),
+				distribution_variation(distribution) },
+		.bar_count = distribution_bars(distribution, bars, DETAILS_MAX_BARS),
+	};
+
+	for (size_t i = 0; i < spread.bar_count; i++) {
+		spread.edges[i] = unit * bars[i].low;
+		spread.edges[i + 1] = unit * bars[i].high;
+		spread.counts[i] = bars[i].count;
+	}
+	return spread;
+}
+
+struct spread details_histogram(const struct profile_row *row, size_t index)
+{
+	const struct row_histograms *histograms = &row->histograms;
+
+	switch (index) {
+	case 0:
+		return spread_of("call_j", &histograms->energy_mj, 1e-3);
+	case 1:
+		return spread_of("call_w", &histograms->power_w, 1);
+	case 2:
+		return spread_of("call_s", &histograms->duration_us, 1e-6);
+	default:
+		return spread_of("item_j", &histograms->item_nj, 1e-9);
+	}
+}
+
+struct spread details_delay(const struct profile_row *row)
+{
+	return spread_of("delay_s", &row->waits.delay_us, 1e-6);
+}
