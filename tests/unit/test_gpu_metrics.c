@@ -69,10 +69,40 @@ static void test_padding_after_the_table_is_not_read(void **state)
 	assert_int_equal(sample.device_ns, 0);
 }
 
+static void test_throttle_status(void **state)
+{
+	static const struct {
+		unsigned int content, size, energy, throttle;
+	} versions[] = {
+		{ 1, 96, 24, 68 }, { 3, 120, 24, 68 }, { 4, 288, 24, 40 }, { 5, 360, 88, 104 }
+	};
+	uint8_t table[GPU_METRICS_BYTES];
+	struct sample sample;
+
+	(void)state;
+	for (size_t i = 0; i < sizeof(versions) / sizeof(*versions); i++) {
+		blank_table(table, versions[i].size, 1, versions[i].content);
+		put(table, versions[i].energy, 5, 8);
+		assert_true(gpu_metrics_parse(table, sizeof(table), &sample) &&
+			    isnan(sample.throttled));
+		put(table, versions[i].throttle, 0, 4);
+		assert_true(gpu_metrics_parse(table, sizeof(table), &sample) &&
+			    sample.throttled == 0);
+		put(table, versions[i].throttle, 1 << 19, 4);
+		assert_true(gpu_metrics_parse(table, sizeof(table), &sample) &&
+			    sample.throttled == 1);
+	}
+	/* From 1.6 on there are counters in place of a status. */
+	blank_table(table, 312, 1, 6);
+	memset(table + 4, 0, 308);
+	assert_true(gpu_metrics_parse(table, sizeof(table), &sample) && isnan(sample.throttled));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_mi200_table),
+		cmocka_unit_test(test_throttle_status),
 		cmocka_unit_test(test_absent_fields_and_unknown_tables),
 		cmocka_unit_test(test_padding_after_the_table_is_not_read),
 	};

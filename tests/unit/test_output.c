@@ -45,6 +45,7 @@ static void test_labels_show_what_differs(void **state)
 {
 	static const char *const pairs[][2] = {
 		{ "void fits(int)", "void fits(int)" },
+		{ "void fits(int)", "void fits(int)" },
 		{ "void axpy<double>(int, double const*, double*, void (*)(int))", "axpy<double>" },
 		{ "void Kokkos::Impl::hip_parallel_launch<ParallelFor<Forces>>(Driver)",
 		  "Kokkos::Impl::hip_paral..Forces>>" },
@@ -77,19 +78,23 @@ static char *random_name(unsigned int *seed)
 static void test_any_labels_fit_and_differ(void **state)
 {
 	unsigned int seed = 1;
-	char *names[300];
+	char *names[300], *wholes[ARRAY_SIZE(names)];
 
 	(void)state;
 	for (size_t width = SHORTEN_MIN_WIDTH; width < 90; width++) {
-		for (size_t i = 0; i < ARRAY_SIZE(names); i++)
-			names[i] = random_name(&seed);
+		for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+			wholes[i] = random_name(&seed);
+			names[i] = strdup(wholes[i]);
+		}
 		assert_int_equal(shorten_names(names, ARRAY_SIZE(names), width), 0);
 		for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
 			assert_in_range(strlen(names[i]), 0, width);
 			expect_text(text_as_utf8(names[i]), names[i]);
 			for (size_t j = i + 1; j < ARRAY_SIZE(names); j++)
-				assert_string_not_equal(names[i], names[j]);
+				assert_true(strcmp(names[i], names[j]) != 0 ||
+					    !strcmp(wholes[i], wholes[j]));
 			free(names[i]);
+			free(wholes[i]);
 		}
 	}
 }
