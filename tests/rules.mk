@@ -35,10 +35,14 @@ tracked = $(wildcard $(shell git ls-files --cached --others --exclude-standard $
 SCRIPTS = $(shell grep -lE '^#!.*\b(ba)?sh\b' $(call tracked,.ci tools tests))
 PYTHON_SOURCE = $(filter-out tests/%,$(call tracked,'*.py'))
 
+# libbpf's CO-RE macros take the size of pointers on purpose.
+BPF_TIDY_CHECKS := -bugprone-sizeof-expression
+
 lint: all
 	clang-format --dry-run --Werror $(call tracked,'*.c' '*.h' '*.hip' '*.cpp')
 	printf '%s\n' $(filter-out bpf/%,$(call tracked,'*.c')) | \
 		xargs -P$$(nproc) -I{} clang-tidy --quiet {} -- $(CPPFLAGS) -std=gnu11 $(TIDY_FLAGS)
+	$(if $(BPF_CFLAGS),clang-tidy --quiet --checks=$(BPF_TIDY_CHECKS) bpf/*.c -- $(BPF_CFLAGS))
 	$(PYTHON) -m flake8 $(call tracked,'*.py')
 	$(if $(PYTHON_SOURCE),$(PYTHON) -m mypy --strict $(PYTHON_SOURCE))
 	shellcheck $(SCRIPTS)

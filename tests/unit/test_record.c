@@ -188,23 +188,21 @@ static void expect_catalog(const struct catalog *read)
 static void test_every_field_comes_back(void **state)
 {
 	const struct launch launches[] = {
-		{ 2000,
-		  3000,
-		  1500,
-		  25,
-		  UINT64_MAX,
-		  0,
-		  0,
-		  1,
-		  3,
-		  77,
-		  1,
-		  { UINT32_MAX, 2, 3 },
-		  { 1024, 5, 6 },
-		  TIMING_POLLED },
+		{ .start_ns = 2000,
+		  .end_ns = 3000,
+		  .submit_ns = 1500,
+		  .error_ns = 25,
+		  .packet = UINT64_MAX,
+		  .gpu = 1,
+		  .queue = 3,
+		  .thread = 77,
+		  .api = 1,
+		  .grid = { UINT32_MAX, 2, 3 },
+		  .workgroup = { 1024, 5, 6 },
+		  .timing = TIMING_POLLED },
 		{ .start_ns = 4000, .end_ns = 4000 },
 	};
-	const struct sample sample = { 2500, 99, UINT64_MAX - 1, 0, 0, NAN, 1700, 12.5F };
+	const struct sample sample = { 2500, 99, UINT64_MAX - 1, 0, 0, NAN, 1700, 12.5F, 1 };
 	struct writer *writer = create(PATH, false);
 	const struct event *event;
 	struct reader *reader;
@@ -226,6 +224,7 @@ static void test_every_field_comes_back(void **state)
 	assert_int_equal(event->sample.device_ns, 99);
 	assert_true(event->sample.power_w == 0 && isnan(event->sample.temperature_c));
 	assert_true(event->sample.clock_mhz == 1700 && event->sample.busy_percent == 12.5F);
+	assert_true(event->sample.throttled == 1);
 	expect_launch(reader, &launches[1]);
 	assert_int_equal(reader_next(reader, &event, &error), 0);
 	reader_close(reader);

@@ -5,8 +5,8 @@
 #include <stdio.h>
 
 #define MAX_WARNINGS 40
-/* What HIP takes to give one launch a completion signal; the upper end of docs/overhead.md. */
-#define TIMESTAMP_COST_NS 500
+/* What HIP takes to give one launch a completion signal; docs/overhead.md has the range. */
+#define TIMESTAMP_COST_NS 1000
 
 static const struct {
 	const char *code, *text;

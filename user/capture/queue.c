@@ -329,6 +329,7 @@ static void take_packet(struct queue *queue, const struct packet_event *event)
 {
 	uint64_t index = event->index, read_index = event->ring.read_index;
 	bool retired = event->packet.type == AQL_INVALID;
+	const struct entry *entry;
 	struct signal_reading reading = {
 		.value = event->signal_value,
 		.start_ticks = event->start_ticks,
@@ -342,7 +343,9 @@ static void take_packet(struct queue *queue, const struct packet_event *event)
 	if (index + 1 >= read_index + event->ring.size ||
 	    !journal_extend(&queue->journal, index + 1))
 		return;
-	if (index < read_index || !retired)
+	entry = journal_entry(&queue->journal, index);
+	/* An invalid header above the read index may also be a packet that is yet to be written. */
+	if (index < read_index || !retired || (entry && entry->submit_ns))
 		journal_record(&queue->journal, index, &event->packet);
 	if (event->end_ticks)
 		journal_offer_signal(&queue->journal, index, &reading);
