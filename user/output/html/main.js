@@ -1,11 +1,14 @@
 /** Unpacks the data, and connects the parts of the page. */
 import { unpack } from "./data.js";
 import { find } from "./dom.js";
+import { showPowerLevels, showRowDetail } from "./histograms.js";
 import { RowTable } from "./rows.js";
 import { showSensors } from "./sensors.js";
 import { colourOf } from "./shades.js";
 import { showSummary } from "./summary.js";
 import { Timeline } from "./timeline.js";
+import { showTransients } from "./transients.js";
+import { showWork } from "./work.js";
 
 /** @import { Data, Json } from "./data.js" */
 
@@ -13,17 +16,29 @@ import { Timeline } from "./timeline.js";
 function showPage(data) {
   const { report } = data;
   // The table takes its colours from the recording that the timeline shows.
-  const timeline = new Timeline(data, () => table.show());
+  const timeline = new Timeline(data, () => showRows());
   const looks = {
     kernelOf: (/** @type {Json} */ row) => (report.by === "kernel" ? data.kernels.get(row.name) : undefined),
     colourOf: (/** @type {Json} */ row) => colourOf(timeline.scene?.recording, looks.kernelOf(row)),
   };
   const table = new RowTable(report, looks, (row) => {
     timeline.highlight(row && looks.kernelOf(row));
+    showDetail();
   });
-  table.show();
+  function showDetail() {
+    const row = table.chosen ?? report.rows[0];
+    if (row) showRowDetail(row, looks.colourOf(row));
+  }
+  function showRows() {
+    table.show();
+    showDetail();
+  }
+  showRows();
   showSummary(data);
+  showWork(report.work ?? []);
   showSensors(report);
+  showPowerLevels(report.power_levels ?? []);
+  showTransients(data, (host, span) => timeline.reveal(host, span));
 }
 
 try {

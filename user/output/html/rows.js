@@ -27,7 +27,7 @@ export function rowTitle({ key, name }) {
 export const hasEnergy = (row) => row.energy_j > 0 || !(row.unmeasured_s > 0);
 
 /** @param {Json} report */
-export const rowsJoules = (report) => total(report.rows, (row) => row.energy_j) + (report.hidden?.energy_j ?? 0);
+export const rowsJoules = (report) => total(report.rows, (row) => row.energy_j) + report.hidden.energy_j;
 
 /** @type {(row: Json, scaleJ: number, colour: string) => HTMLElement} */
 function energyBar(row, scaleJ, colour) {
@@ -70,7 +70,7 @@ function rowColumns(report, { kernelOf, colourOf }) {
   const inJoules = (/** @type {number} */ energyJ) => significant(energyJ, 4);
   const places = new Map(report.rows.map((/** @type {Json} */ row, /** @type {number} */ i) => [row, i + 1]));
   return [
-    { heading: "#", classes: ".quiet", cell: (row) => fixed(places.get(row)), meaning: "Its place by energy" },
+    { heading: "#", classes: ".quiet", cell: (row) => fixed(places.get(row)), meaning: "Its place in the report" },
     { heading: ROW_NOUNS[report.by], classes: ".text.wide", rank: rowTitle,
       cell: (row) => element("span.name", swatch(colourOf(row)), label(row)) },
     { heading: "", cell: (row) => scaleJ > 0 && hasEnergy(row) && energyBar(row, scaleJ, colourOf(row)) },
@@ -108,7 +108,10 @@ export class RowTable {
     this.report = report;
     this.choose = choose;
     this.columns = rowColumns(report, looks);
-    this.sortedBy = this.columns.find((column) => column.heading === "Joules");
+    // It opens in the report's own order, which --sort may have changed.
+    const byEnergy = report.rows.every((/** @type {Json} */ row, /** @type {number} */ i) =>
+      !i || row.energy_j <= report.rows[i - 1].energy_j);
+    this.sortedBy = this.columns.find((column) => byEnergy && column.heading === "Joules");
     this.search = /** @type {HTMLInputElement} */ (find("#search"));
     this.headings = this.columns.map((column) => this.sortingHeading(column));
     find("#rows-title").textContent = `Energy by ${report.by === "gpu" ? "GPU" : report.by}`;
@@ -177,7 +180,7 @@ export class RowTable {
     fill(find("#row-count"), [
       shown.length < rows.length && `${fixed(shown.length)} of `,
       `${counted(rows.length, "row")}. `,
-      hidden?.rows > 0 && `The report's options leave out ${fixed(hidden.rows)} more, with ${joules(hidden.energy_j)}. `,
+      hidden.rows > 0 && `The report's options leave out ${fixed(hidden.rows)} more, with ${joules(hidden.energy_j)}. `,
       rows.length > 0 && "Click one for its distributions, and to mark it in the timeline.",
     ]);
     find("#more").hidden = shown.length === found.length;

@@ -1,6 +1,6 @@
 /** The top and the bottom of the page: what was measured, the totals, and how far to trust them. */
 import { element, fill, find, printable } from "./dom.js";
-import { UNKNOWN, counted, duration, fixed, joules, percent, period, total } from "./figures.js";
+import { UNKNOWN, counted, duration, fixed, joules, percent, total } from "./figures.js";
 import { hasEnergy, rowsJoules } from "./rows.js";
 import { isOfGpus } from "./sensors.js";
 
@@ -25,7 +25,7 @@ function subjectOf({ report, recordings, leftOut }) {
     ...[...models].map(([model, count]) => (model ? `${count} × ${printable(model)}` : counted(count, "GPU"))),
     listOrCount(report.sensors.map((/** @type {Json} */ sensor) => sensor.host), "host"),
     leftOut ? counted(recordings.length + leftOut, "recording") : listOrCount(recordings.map(({ path }) => path), "recording"),
-    report.window && `only ${period(report.window.from_s, report.window.to_s)}`,
+    "from_s" in report && `only from ${report.from_s} s${report.to_s === null ? " on" : ` to ${report.to_s} s`}`,
   ].filter(Boolean).join(" · ");
 }
 
@@ -37,7 +37,7 @@ function totalsOf(report) {
     "GPU energy": measuredJ > 0 ? joules(measuredJ) : UNKNOWN,
     "In kernels": known ? joules(rowsJoules(report)) : UNKNOWN,
     "Duration": duration(report.duration_s),
-    "Kernel calls": fixed(total(report.rows, (row) => row.calls) + (report.hidden?.calls ?? 0)),
+    "Kernel calls": fixed(total(report.rows, (row) => row.calls) + report.hidden.calls),
   }).map(([term, value]) => element("div", element("dt", term), element("dd", value)));
 }
 

@@ -7,7 +7,7 @@ import { BAND_COLOUR, powerLane } from "./power_lane.js";
 import { SHADE_COLOURS, shadeName } from "./shades.js";
 import { Zoom } from "./zoom.js";
 
-/** @import { Data, Gpu, Kernel, Recording, Sensor } from "./data.js" */
+/** @import { Data, Gpu, Kernel, Recording, Sensor, Span } from "./data.js" */
 /** @import { Lane } from "./canvas.js" */
 /** @typedef {{ recording: Recording, host: string, sensors: Sensor[], gpus: Gpu[] }} Scene */
 
@@ -81,6 +81,8 @@ export class Timeline {
     const scenes = data.recordings.flatMap(scenesOf);
     const choice = /** @type {HTMLSelectElement} */ (find("#scene"));
     this.data = data;
+    this.scenes = scenes;
+    this.choice = choice;
     this.zoom = new Zoom(() => this.drawSoon());
     if (!scenes.length) {
       fill(find("#timeline"), [element("p.note",
@@ -112,6 +114,17 @@ export class Timeline {
     this.zoom.whole = scene.recording;
     this.zoom.show(scene.recording);
     this.draw();
+  }
+
+  /**
+   * @param {string} host of the only recording
+   * @param {Span} span
+   */
+  reveal(host, span) {
+    this.choice.selectedIndex = this.scenes.findIndex((scene) => scene.host === host);
+    this.showScene(this.scenes[this.choice.selectedIndex]);
+    this.zoom.show(span);
+    find("#timeline").scrollIntoView();
   }
 
   /** @param {Kernel | undefined} kernel */
@@ -153,6 +166,7 @@ export class Timeline {
         "The bins do not keep the chosen kernel apart, so its short launches are not marked.",
       sensors.some((sensor) => sensor.smoothed) &&
         "Samples without firmware times are joined into readings of 20 ms, as shorter ones would show false spikes.",
+      data.report.hidden.rows > 0 && "It also shows the kernels that the table leaves out.",
       data.recordings.length > 1 && "This is one recording; all else on the page is the sum of them all.",
       data.leftOut > 0 && `The timeline leaves out the last ${counted(data.leftOut, "recording")}.`,
     ];
