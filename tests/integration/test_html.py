@@ -2,6 +2,7 @@
 
 import os
 import pty
+import shutil
 
 import pytest
 
@@ -209,6 +210,64 @@ def test_names_stay_text(show, tmp_path):
     assert names(show(recording, "--by", "process"), "Process")[0].endswith(r" <img src=x>\x07")
 
 
+def test_histograms_rest_only_on_calls_that_were_measured(show, tmp_path):
+    # The hot stretch as three calls of 40, 40 and 120 ms, and the cool one as 200 brief calls.
+    spans_ms = [(200, 240, "hot"), (240, 280, "hot"), (280, 400, "hot")]
+    spans_ms += [(600 + i / 2, 600.5 + i / 2, "brief") for i in range(200)]
+    kernels = "start_ms,end_ms,gpu,name\n" + "".join(f"{a},{b},0,{k}\n" for a, b, k in spans_ms)
+    page = show(with_firmware_times(record(tmp_path, kernels=kernels)))
+    energy, power, duration = page.texts("#detail figure")
+    assert "3 of 3 calls" in energy and "median 16.0 J" in energy
+    assert "median 400 W" in power and "median 40.0 ms" in duration
+    bars = [bar.get_attribute("title") for bar in page.find("#detail figure:first-child .bars > *")]
+    drawn = [(*amounts(bar, "J"), int(bar.split()[-2])) for bar in bars]
+    assert sum(calls for low_j, high_j, calls in drawn if low_j <= 16.1 and high_j >= 15.9) == 2
+    assert sum(calls for low_j, high_j, calls in drawn if low_j <= 48.1 and high_j >= 47.9) == 1
+    levels = [bar.get_attribute("title") for bar in page.find("#levels .bars > :has(div)")]
+    for watts, joules in (200, COOL_J), (400, HOT_J):
+        near = [text for text in levels if abs(amounts(text, "W")[0] - watts) <= 10]
+        assert sum(amounts(text, "J")[0] for text in near) == pytest.approx(joules, rel=0.01)
+    page.click("#rows td", "brief")
+    assert page.texts("#detail h3") == ["Duration 200 of 200 calls"]
+    assert "No spread of energy or power" in page.text("#detail")
+    assert "Mean 100.0 mJ a call" in page.text("#detail")
+
+
+def test_a_spike_names_its_cause_and_leads_to_its_place(show, tmp_path):
+    kernels = "start_ms,end_ms,gpu,name\n100,500,0,calm\n500,520,0,burst\n520,900,0,calm\n"
+    energy = energy_csv(value=lambda ms: 1 + (
+        100 * ms + 100 * min(max(ms - 100, 0), 800) + 300 * min(max(ms - 500, 0), 20)) / 1000)
+    recording = with_firmware_times(record(tmp_path, kernels=kernels, energy=energy))
+    sql(recording, "UPDATE sensors SET cap_w = 560")
+    page = show(recording)
+    (limits,), (spike,) = (page.table(f"#transients div:nth-of-type({n})") for n in (1, 2))
+    assert [limits[key] for key in ("Peak", "Steady", "Cap", "At the cap", "Throttled")] == [
+        "500 W", "200 W", "560 W", "never", "unknown"
+    ]
+    assert [spike[key] for key in ("At", "Length", "Cause")] == ["0.500 s", "20.0 ms", "burst"]
+    page.click("#transients button")
+    assert page.view_s() == pytest.approx([0.4, 0.62], abs=0.003)
+
+
+def test_a_time_window_applies_to_the_whole_page(show, recording):
+    page = show(recording, "--from", 0.3, "--to", 0.55)
+    assert "only from 0.3 s to 0.55 s" in page.text("#subject") and page.view_s() == [0.3, 0.55]
+    assert amounts(page.text("#totals"), "J") == pytest.approx([55, 40], rel=0.01)
+    assert amounts(page.text(".lane.power p"), "J") == [55]
+    assert names(page) == page.texts("#legend .name") == [HOT]
+    cut = page.hover(KERNELS, 0.35)
+    assert "Incomplete" in cut and not amounts(cut, "W")
+
+
+def test_what_the_options_leave_out_is_said_and_still_counts(show, recording):
+    page = show(recording, "--kernel", "copy", "--work", "gemm=160:GFLOP")
+    assert [(row["Kernel"], row["Share"]) for row in page.table("#rows")] == [(COOL, "20.0%")]
+    assert "leave out 1 more, with 80.00 J" in page.text("#row-count")
+    assert "gemm: 2.000 GFLOP/J" in page.text("#work")
+    page = show(recording, "--group", "all=.")
+    assert names(page) == ["all"] and "A group of 2 kernels" in page.text("#detail")
+
+
 def test_the_policy_stops_requests_and_other_scripts(show, recording, tmp_path):
     page = show(recording)
     assert page.driver.execute_script("return performance.getEntriesByType('resource')") == []
@@ -250,8 +309,10 @@ def test_a_recording_with_nothing_in_it(show, recording):
     assert "no readings" in show(recording).text(".lane.power")
 
 
-def test_several_recordings_add_up_and_each_has_a_timeline(show, tmp_path):
-    paths = [record(tmp_path, "--host", f"n{i}", name=f"{i}.db") for i in range(17)]
+def test_several_recordings_add_up_and_each_has_a_timeline(show, recording, tmp_path):
+    paths = [shutil.copy(recording, tmp_path / f"{i}.db") for i in range(17)]
+    for path in paths:
+        sql(path, "UPDATE hosts SET name = ?", path.stem)
     sql(paths[1], f"DELETE FROM launches WHERE start_ns = {200 * MS}")
     page = show(*paths)
     joules = [number(row["Joules"]) for row in page.table("#rows")]

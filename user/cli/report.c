@@ -22,6 +22,15 @@ static const struct argp_option option_list[] = {
 	{ 0 },
 };
 
+static void prepare_page(struct argp_state *state, struct report_options *options)
+{
+	if (!options->output && isatty(STDOUT_FILENO))
+		argp_error(state, "%s is not for a terminal; name a file with -o OUT",
+			   options->reporting.format->name);
+	options->reporting.analysis.details.histograms = true;
+	options->reporting.analysis.details.transients = true;
+}
+
 static error_t parse_option(int key, char *value, struct argp_state *state)
 {
 	struct report_options *options = state->input;
@@ -41,9 +50,8 @@ static error_t parse_option(int key, char *value, struct argp_state *state)
 		argp_error(state, "name a recording, made with -o or by import");
 		return 0;
 	case ARGP_KEY_SUCCESS:
-		if (options->reporting.format->draw && !options->output && isatty(STDOUT_FILENO))
-			argp_error(state, "%s is not for a terminal; name a file with -o OUT",
-				   options->reporting.format->name);
+		if (options->reporting.format->draw)
+			prepare_page(state, options);
 		return 0;
 	default:
 		return ARGP_ERR_UNKNOWN;
@@ -112,9 +120,15 @@ static int analyse_files(const struct report_options *options, struct profile *p
 static int print_to(FILE *stream, const struct profile *profile, const struct overviews *overviews,
 		    const struct reporting_options *options, struct error *error)
 {
+	struct profile view;
+	bool failed;
+
 	if (!options->format->draw)
 		return reporting_print(profile, options, stream, error);
-	if (options->format->draw(profile, overviews, stream))
+	failed = !selection_apply(&options->selection, profile, &view) ||
+		 options->format->draw(&view, overviews, stream);
+	selection_free(&view);
+	if (failed)
 		return error_no_memory(error);
 	if (fflush(stream) || ferror(stream))
 		return error_set(error, "cannot write the page: %m");

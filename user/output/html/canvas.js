@@ -36,7 +36,7 @@ export function roundStep(least) {
  */
 export function firstPassing(items, passes) {
   let low = 0;
-  for (let high = items.length; low < high; ) {
+  for (let high = items.length; low < high;) {
     const middle = (low + high) >> 1;
     if (passes(items[middle])) high = middle;
     else low = middle + 1;
@@ -50,8 +50,10 @@ export function firstPassing(items, passes) {
  * @param {Span} span
  */
 export function touching(items, { fromS, toS }) {
-  return items.slice(firstPassing(items, (item) => item.toS > fromS),
-    firstPassing(items, (item) => item.fromS >= toS));
+  return items.slice(
+    firstPassing(items, (item) => item.toS > fromS),
+    firstPassing(items, (item) => item.fromS >= toS),
+  );
 }
 
 /** @type {(a: Span, b: Span) => number} */

@@ -31,10 +31,12 @@ const CHARGE_BASES = ["measured", "mean", "shared", "partial", "unmeasured"];
  */
 function decodeSpans(columns) {
   let endNs = 0;
-  return (columns.length_ns ?? []).map((/** @type {number} */ lengthNs, /** @type {number} */ i) => {
-    endNs += columns.gap_ns[i] + lengthNs;
-    return { fromS: (endNs - lengthNs) / 1e9, toS: endNs / 1e9, lengthS: lengthNs / 1e9 };
-  });
+  return (columns.length_ns ?? []).map(
+    (/** @type {number} */ lengthNs, /** @type {number} */ i) => {
+      endNs += columns.gap_ns[i] + lengthNs;
+      return { fromS: (endNs - lengthNs) / 1e9, toS: endNs / 1e9, lengthS: lengthNs / 1e9 };
+    },
+  );
 }
 
 /**
@@ -129,8 +131,10 @@ export async function unpack(packed) {
   const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
   const { report, timeline } = await new Response(stream).json();
   /** @type {Kernel[]} */
-  const kernels = timeline.names.map((/** @type {string} */ name, /** @type {number} */ i) =>
-    ({ name, label: printable(timeline.labels[i]) }));
+  const kernels = timeline.names.map((/** @type {string} */ name, /** @type {number} */ i) => ({
+    name,
+    label: printable(timeline.labels[i]),
+  }));
   return {
     report,
     kernels: new Map(kernels.map((kernel) => [kernel.name, kernel])),

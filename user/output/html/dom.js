@@ -49,7 +49,8 @@ export function swatch(colour) {
 export function printable(text) {
   const spell = (/** @type {number} */ byte) => "\\x" + byte.toString(16).padStart(2, "0");
   return text.replace(/[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu, (character) =>
-    Array.from(new TextEncoder().encode(character), spell).join(""));
+    Array.from(new TextEncoder().encode(character), spell).join(""),
+  );
 }
 
 /**
@@ -74,7 +75,10 @@ export function headingOf(column) {
  * @param {Item} item
  */
 export function tableRow(columns, item) {
-  return element("tr", ...columns.map(({ classes = "", cell }) => element("td" + classes, cell(item))));
+  return element(
+    "tr",
+    ...columns.map(({ classes = "", cell }) => element("td" + classes, cell(item))),
+  );
 }
 
 /**
@@ -84,6 +88,9 @@ export function tableRow(columns, item) {
  */
 export function plainTable(columns, items) {
   const head = element("thead", element("tr", ...columns.map(headingOf)));
-  const body = fill(element("tbody"), items.map((item) => tableRow(columns, item)));
+  const body = fill(
+    element("tbody"),
+    items.map((item) => tableRow(columns, item)),
+  );
   return element("div.scroller", element("table", head, body));
 }

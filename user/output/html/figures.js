@@ -15,7 +15,10 @@ export function fixed(value, decimals = 0) {
     minimumFractionDigits: decimals,
     maximumFractionDigits: decimals,
   });
-  return formatsByDecimals[decimals].format(value).replace(/^-(?=[0.]*$)/, "").replace("-", "−");
+  return formatsByDecimals[decimals]
+    .format(value)
+    .replace(/^-(?=[0.]*$)/, "")
+    .replace("-", "−");
 }
 
 /**
@@ -65,7 +68,8 @@ export const percent = (share, decimals = 1) =>
  * @param {number} count
  * @param {string} one
  */
-export const counted = (count, one, many = one + "s") => `${fixed(count)} ${count === 1 ? one : many}`;
+export const counted = (count, one, many = one + "s") =>
+  `${fixed(count)} ${count === 1 ? one : many}`;
 
 /**
  * A place on the timeline, in as many digits as tell it from one `resolutionS` away.
@@ -92,4 +96,5 @@ export const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 export const total = (items, valueOf) => items.reduce((sum, item) => sum + valueOf(item), 0);
 
 /** @type {<Item>(items: Item[], valueOf: (item: Item) => number) => number} */
-export const largest = (items, valueOf) => items.reduce((most, item) => Math.max(most, valueOf(item)), 0);
+export const largest = (items, valueOf) =>
+  items.reduce((most, item) => Math.max(most, valueOf(item)), 0);

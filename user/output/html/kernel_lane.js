@@ -3,7 +3,7 @@
  * A launch that is wide enough is a box. Narrower ones and bins fill each column of pixels as high
  * as the share of its time that they ran for.
  */
-import { WASH, overlapS, touching } from "./canvas.js";
+import { MUTED, WASH, overlapS, touching } from "./canvas.js";
 import { element, swatch } from "./dom.js";
 import { counted, duration, joules, percent, period, total, watts } from "./figures.js";
 import { SHADE_COLOURS, SHADE_NEIGHBOUR, shadeName } from "./shades.js";
@@ -46,8 +46,11 @@ function layOutTracks(gpu) {
     endsS[index] = Math.max(endsS[index] ?? -Infinity, launch.toS);
   }
   if (gpu.bins.length) tracks.push({ launches: [], bins: gpu.bins, top: 0, height: 0 });
-  const busyS = tracks.map((track) => total(track.launches, (launch) => launch.lengthS) +
-    total(track.bins, (bin) => total(bin.busyS, (timeS) => timeS)));
+  const busyS = tracks.map(
+    (track) =>
+      total(track.launches, (launch) => launch.lengthS) +
+      total(track.bins, (bin) => total(bin.busyS, (timeS) => timeS)),
+  );
   tracks.forEach((track, i) => {
     const thin = !track.bins.length && busyS[i] < THIN_SHARE * Math.max(...busyS);
     track.top = i ? tracks[i - 1].top + tracks[i - 1].height + 1 : 0;
@@ -66,8 +69,9 @@ class Columns {
   constructor(surface) {
     this.surface = surface;
     /** @type {Map<string, Float64Array>} */
-    this.shares = new Map([...SHADE_COLOURS, DIMMED_COLOUR].map((colour) =>
-      [colour, new Float64Array(surface.width)]));
+    this.shares = new Map(
+      [...SHADE_COLOURS, DIMMED_COLOUR].map((colour) => [colour, new Float64Array(surface.width)]),
+    );
   }
 
   /**
@@ -107,10 +111,10 @@ function drawLaunch(surface, { top, height }, launch, colour) {
   const width = Math.min(surface.x(launch.toS), surface.width + 1) - left;
   surface.box(colour, left, top, width - 0.5, height);
   if (width < LABEL_WIDTH || height < MAIN_TRACK_HEIGHT) return;
-  let text = launch.kernel.label;
-  const fitting = Math.floor(text.length * (width - 10) / surface.pen.measureText(text).width);
-  if (fitting < text.length) text = text.slice(0, Math.max(fitting - 2, 1)) + "…";
-  surface.write("#fff", text, left + 5, top + height / 2 + 0.5);
+  let text = launch.kernel.label.replace(/^void |(?<=.)\(.*\)$/g, "");
+  const fitting = Math.floor((text.length * (width - 8)) / surface.pen.measureText(text).width);
+  if (fitting < text.length) text = text.slice(0, Math.max(fitting - 1, 1)) + "…";
+  surface.write(colour === DIMMED_COLOUR ? MUTED : "#fff", text, left + 4, top + height / 2 + 0.5);
 }
 
 /** @type {(surface: Surface, track: Track, recording: Recording, highlight?: Kernel) => void} */
@@ -118,7 +122,9 @@ function drawTrack(surface, track, recording, highlight) {
   const columns = new Columns(surface);
   /** @type {(shade: number, kernel?: Kernel) => string} */
   const colour = (shade, kernel) =>
-    !highlight || (kernel === highlight && shade !== SHADE_NEIGHBOUR) ? SHADE_COLOURS[shade] : DIMMED_COLOUR;
+    !highlight || (kernel === highlight && shade !== SHADE_NEIGHBOUR)
+      ? SHADE_COLOURS[shade]
+      : DIMMED_COLOUR;
 
   surface.box(WASH, 0, track.top, surface.width, track.height);
   for (const launch of launchesIn(track, surface.view)) {
@@ -129,13 +135,15 @@ function drawTrack(surface, track, recording, highlight) {
   const bins = touching(track.bins, surface.view);
   for (const bin of bins) {
     bin.busyS.forEach((busyS, shade) => {
-      if (busyS) columns.add(colour(shade, recording.leaders[shade]), bin, busyS / (bin.toS - bin.fromS));
+      if (busyS)
+        columns.add(colour(shade, recording.leaders[shade]), bin, busyS / (bin.toS - bin.fromS));
     });
   }
   columns.draw(track);
   // Ruled, so that a wide bin is not taken for a launch.
   if (recording.binS < BOX_WIDTH * surface.pixelS || !bins.length) return;
-  for (let y = 2; y < track.height; y += 3) surface.box("#ffffff70", 0, track.top + y, surface.width, 1);
+  for (let y = 2; y < track.height; y += 3)
+    surface.box("#ffffff70", 0, track.top + y, surface.width, 1);
   for (const bin of bins) surface.box("#fff", surface.x(bin.fromS), track.top, 0.5, track.height);
 }
 
@@ -144,12 +152,19 @@ function describeLaunch(launch) {
   const whole = !["partial", "unmeasured"].includes(launch.basis);
   return [
     element("p.name", swatch(SHADE_COLOURS[launch.shade]), launch.kernel.label),
-    element("p", element("b", duration(launch.lengthS)),
+    element(
+      "p",
+      element("b", duration(launch.lengthS)),
       launch.basis !== "unmeasured" && `, ${joules(launch.energyJ)}`,
-      whole && launch.lengthS > 0 && `, ${watts(launch.energyJ / launch.lengthS)}`),
+      whole && launch.lengthS > 0 && `, ${watts(launch.energyJ / launch.lengthS)}`,
+    ),
     element("p.note", BASIS_NOTES[launch.basis]),
-    element("p.note", `${period(launch.fromS, launch.toS)}, ${launch.polled ? "polled" : "hardware"} timing`,
-      launch.pid > 0 && `, PID ${launch.pid}`, launch.shade === SHADE_NEIGHBOUR && " (not in the report)"),
+    element(
+      "p.note",
+      `${period(launch.fromS, launch.toS)}, ${launch.polled ? "polled" : "hardware"} timing`,
+      launch.pid > 0 && `, PID ${launch.pid}`,
+      launch.shade === SHADE_NEIGHBOUR && " (not in the report)",
+    ),
   ];
 }
 
@@ -157,9 +172,13 @@ function describeLaunch(launch) {
 function listLongest(parts) {
   const listed = parts.filter((part) => part.timeS > 0).sort((a, b) => b.timeS - a.timeS);
   return [
-    ...listed.slice(0, LISTED_KERNELS).map(({ colour, label, timeS }) =>
-      element("p", swatch(colour), `${duration(timeS)} `, element("span.name", label))),
-    listed.length > LISTED_KERNELS && element("p.note", `and ${listed.length - LISTED_KERNELS} more`),
+    ...listed
+      .slice(0, LISTED_KERNELS)
+      .map(({ colour, label, timeS }) =>
+        element("p", swatch(colour), `${duration(timeS)} `, element("span.name", label)),
+      ),
+    listed.length > LISTED_KERNELS &&
+      element("p.note", `and ${listed.length - LISTED_KERNELS} more`),
   ];
 }
 
@@ -168,7 +187,8 @@ function describeCrowd(launches) {
   const parts = new Map();
   for (const { kernel, shade, lengthS } of launches) {
     const key = `${shade} ${kernel.label}`;
-    if (!parts.has(key)) parts.set(key, { colour: SHADE_COLOURS[shade], label: kernel.label, timeS: 0 });
+    if (!parts.has(key))
+      parts.set(key, { colour: SHADE_COLOURS[shade], label: kernel.label, timeS: 0 });
     parts.get(key).timeS += lengthS;
   }
   return [
@@ -180,15 +200,33 @@ function describeCrowd(launches) {
 
 /** @type {(bins: Bin[], recording: Recording) => import("./dom.js").Child[]} */
 function describeBins(bins, recording) {
-  const parts = SHADE_COLOURS.map((colour, shade) =>
-    ({ colour, label: shadeName(recording, shade), timeS: total(bins, (bin) => bin.busyS[shade]) }));
+  const parts = SHADE_COLOURS.map((colour, shade) => ({
+    colour,
+    label: shadeName(recording, shade),
+    timeS: total(bins, (bin) => bin.busyS[shade]),
+  }));
   const [fromS, toS] = [bins[0].fromS, bins[bins.length - 1].toS];
   const busy = total(parts, (part) => part.timeS) / (toS - fromS);
   return [
-    element("p", element("b", counted(total(bins, (bin) => bin.calls), "launch", "launches")),
-      ` under ${duration(recording.shortestKeptS)} began here`),
-    element("p", `Their time is ${percent(busy, 0)} of it, and their energy `,
-      bins.some((bin) => bin.incomplete) ? "is not all known" : `about ${joules(total(bins, (bin) => bin.energyJ))}`),
+    element(
+      "p",
+      element(
+        "b",
+        counted(
+          total(bins, (bin) => bin.calls),
+          "launch",
+          "launches",
+        ),
+      ),
+      ` under ${duration(recording.shortestKeptS)} began here`,
+    ),
+    element(
+      "p",
+      `Their time is ${percent(busy, 0)} of it, and their energy `,
+      bins.some((bin) => bin.incomplete)
+        ? "is not all known"
+        : `about ${joules(total(bins, (bin) => bin.energyJ))}`,
+    ),
     ...listLongest(parts),
     element("p.note", `${period(fromS, toS)}, summed in ${counted(bins.length, "bin")}`),
   ];
@@ -213,7 +251,9 @@ export function kernelLane(gpu, recording) {
       const track = tracks.find(({ top, height }) => y <= top + height) ?? last;
       const bins = touching(track.bins, near);
       if (bins.length) return describeBins(bins, recording);
-      const launches = launchesIn(track, near).filter((launch) => !launch.lengthS || overlapS(launch, near));
+      const launches = launchesIn(track, near).filter(
+        (launch) => !launch.lengthS || overlapS(launch, near),
+      );
       if (launches.length > 1) return describeCrowd(launches);
       return launches.length ? describeLaunch(launches[0]) : [];
     },

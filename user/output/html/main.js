@@ -18,7 +18,8 @@ function showPage(data) {
   // The table takes its colours from the recording that the timeline shows.
   const timeline = new Timeline(data, () => showRows());
   const looks = {
-    kernelOf: (/** @type {Json} */ row) => (report.by === "kernel" ? data.kernels.get(row.name) : undefined),
+    kernelOf: (/** @type {Json} */ row) =>
+      report.by === "kernel" ? data.kernels.get(row.name) : undefined,
     colourOf: (/** @type {Json} */ row) => colourOf(timeline.scene?.recording, looks.kernelOf(row)),
   };
   const table = new RowTable(report, looks, (row) => {

@@ -1,4 +1,4 @@
-/** One sensor's power: its mean in each column of pixels, in a band from its lowest to its highest. */
+/** One sensor's power: the mean in each column of pixels, in a band from lowest to highest. */
 import { INK, MUTED, RULE, overlapS, roundStep, touching } from "./canvas.js";
 import { element, printable, styled } from "./dom.js";
 import { counted, duration, fixed, joules, period, total, watts } from "./figures.js";
@@ -10,6 +10,8 @@ import { counted, duration, fixed, joules, period, total, watts } from "./figure
 export const BAND_COLOUR = "#9fbbe6";
 const AREA_COLOUR = "#2f6fd014";
 const CAP_COLOUR = "#c2412d";
+/** With more of the energy in view than this from steps that an edge cuts, it is approximate. */
+const CUT_NOTICE = 0.01;
 const HEADROOM = 14;
 const LEVEL_SPACING = 24;
 
@@ -31,6 +33,12 @@ function summarise(steps, span) {
   power.meanW = power.energyJ / power.coveredS;
   return power;
 }
+
+/** @type {(steps: Step[], span: Span) => number} */
+const cutJoules = (steps, span) =>
+  total(touching(steps, span), (step) =>
+    step.fromS < span.fromS || step.toS > span.toS ? step.energyJ : 0,
+  );
 
 /**
  * @param {Surface} surface
@@ -64,9 +72,9 @@ function drawLevel(surface, colour, text, y, textY) {
  * @param {number} height
  */
 function powerScale(topW, height) {
-  const stepW = roundStep(topW * LEVEL_SPACING / height);
+  const stepW = roundStep((topW * LEVEL_SPACING) / height);
   return {
-    yOf: (/** @type {number} */ powerW) => height - 1 - (height - 1 - HEADROOM) * powerW / topW,
+    yOf: (/** @type {number} */ powerW) => height - 1 - ((height - 1 - HEADROOM) * powerW) / topW,
     levelsW: Array.from({ length: Math.floor(topW / stepW) }, (_, i) => (i + 1) * stepW),
   };
 }
@@ -74,14 +82,20 @@ function powerScale(topW, height) {
 /** @type {(surface: Surface, sensor: Sensor, scale: ReturnType<typeof powerScale>) => void} */
 function drawPower(surface, { steps, baselineW, capW }, { yOf, levelsW }) {
   const { width, height } = surface;
-  for (const timeS of surface.ticks()) surface.box(RULE, Math.round(surface.x(timeS)), 0, 1, height);
+  for (const timeS of surface.ticks())
+    surface.box(RULE, Math.round(surface.x(timeS)), 0, 1, height);
   for (const levelW of [0, ...levelsW]) surface.box(RULE, 0, Math.round(yOf(levelW)), width, 1);
-  drawCurve(surface, Array.from({ length: width }, (_, x) => summarise(steps, surface.column(x))), yOf);
+  drawCurve(
+    surface,
+    Array.from({ length: width }, (_, x) => summarise(steps, surface.column(x))),
+    yOf,
+  );
   if (baselineW > 0) {
     const y = yOf(baselineW);
     drawLevel(surface, MUTED, `baseline ${watts(baselineW)}`, y, y + 15 < height ? y + 9 : y - 9);
   }
-  if (capW > 0) drawLevel(surface, CAP_COLOUR, `cap ${watts(capW)}`, yOf(capW), Math.max(yOf(capW) - 8, 6));
+  if (capW > 0)
+    drawLevel(surface, CAP_COLOUR, `cap ${watts(capW)}`, yOf(capW), Math.max(yOf(capW) - 8, 6));
 }
 
 /**
@@ -97,10 +111,17 @@ function describePower(sensor, near) {
   const { meanW, minW, maxW, energyJ, coveredS } = summarise(steps, span);
   const missingS = total(steps, (step) => step.toS - step.fromS - step.coveredS);
   return [
-    element("p", element("b", watts(meanW)),
-      readings > 1 && ` mean, ${fixed(minW)} to ${watts(maxW)} over ${counted(readings, "reading")}`),
-    element("p", `${joules(energyJ)} in ${duration(coveredS)}`,
-      missingS > 1e-7 && `; ${duration(missingS)} more has no reading`),
+    element(
+      "p",
+      element("b", watts(meanW)),
+      readings > 1 &&
+        ` mean, ${fixed(minW)} to ${watts(maxW)} over ${counted(readings, "reading")}`,
+    ),
+    element(
+      "p",
+      `${joules(energyJ)} in ${duration(coveredS)}`,
+      missingS > 1e-7 && `; ${duration(missingS)} more has no reading`,
+    ),
     element("p.note", period(span.fromS, span.toS)),
   ];
 }
@@ -114,18 +135,27 @@ function describePower(sensor, near) {
 export function powerLane(sensor, topW, height) {
   const scale = powerScale(topW, height);
   const levels = scale.levelsW.map((levelW) =>
-    styled(element("span.level", `${fixed(levelW, topW < 10 ? 1 : 0)} W`), { top: `${scale.yOf(levelW)}px` }));
+    styled(element("span.level", `${fixed(levelW, topW < 10 ? 1 : 0)} W`), {
+      top: `${scale.yOf(levelW)}px`,
+    }),
+  );
   return {
     kind: "power",
     height,
     caption(view) {
       const { energyJ, meanW, coveredS } = summarise(sensor.steps, view);
       const covered = coveredS / (view.toS - view.fromS);
+      const about = cutJoules(sensor.steps, view) > CUT_NOTICE * energyJ ? "≈ " : "";
       const title = element("b", printable(sensor.id));
       title.title = printable(sensor.id);
       if (!coveredS) return [...levels, title, element("p", "no readings")];
-      return [...levels, title, element("p", `${joules(energyJ)} in view`), element("p", `${watts(meanW)} mean`),
-        covered < 0.98 && element("p", `read for ${Math.floor(100 * covered)}% of it`)];
+      return [
+        ...levels,
+        title,
+        element("p", `${about}${joules(energyJ)} in view`),
+        element("p", `${about}${watts(meanW)} mean`),
+        covered < 0.98 && element("p", `read for ${Math.floor(100 * covered)}% of it`),
+      ];
     },
     draw: (surface) => drawPower(surface, sensor, scale),
     describe: (near) => describePower(sensor, near),

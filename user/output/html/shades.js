@@ -1,10 +1,18 @@
-/** The colours of kernels: one for each leader, then SHADE_REST and SHADE_NEIGHBOUR of overview.h. */
+/** A colour for each leader, then for SHADE_REST and SHADE_NEIGHBOUR of overview.h. */
 
 /** @import { Kernel, Recording } from "./data.js" */
 
 export const SHADE_COLOURS = [
-  "#2f6fd0", "#e8802a", "#2a9d6f", "#c9415a", "#8460c9", "#1fa3bd", "#b8960c", "#d868b0",
-  "#8d97a5", "#5b4a3f",
+  "#2f6fd0",
+  "#e8802a",
+  "#2a9d6f",
+  "#c9415a",
+  "#8460c9",
+  "#1fa3bd",
+  "#b8960c",
+  "#d868b0",
+  "#8d97a5",
+  "#5b4a3f",
 ];
 export const SHADE_REST = 8;
 export const SHADE_NEIGHBOUR = 9;
@@ -23,5 +31,7 @@ export function colourOf(recording, kernel) {
  * @param {number} shade
  */
 export function shadeName(recording, shade) {
-  return recording.leaders[shade]?.label ?? (shade === SHADE_REST ? "other kernels" : "other processes");
+  return (
+    recording.leaders[shade]?.label ?? (shade === SHADE_REST ? "other kernels" : "other processes")
+  );
 }

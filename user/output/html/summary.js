@@ -11,7 +11,9 @@ const LISTED_NAMES = 3;
 /** @type {(names: string[], noun: string) => string} */
 function listOrCount(names, noun) {
   const different = [...new Set(names)].filter(Boolean);
-  return different.length > LISTED_NAMES ? counted(different.length, noun) : printable(different.join(", "));
+  return different.length > LISTED_NAMES
+    ? counted(different.length, noun)
+    : printable(different.join(", "));
 }
 
 /** @param {Data} data */
@@ -22,11 +24,24 @@ function subjectOf({ report, recordings, leftOut }) {
     if (gpus.length) models.set(model, (models.get(model) ?? 0) + gpus.length);
   }
   return [
-    ...[...models].map(([model, count]) => (model ? `${count} × ${printable(model)}` : counted(count, "GPU"))),
-    listOrCount(report.sensors.map((/** @type {Json} */ sensor) => sensor.host), "host"),
-    leftOut ? counted(recordings.length + leftOut, "recording") : listOrCount(recordings.map(({ path }) => path), "recording"),
-    "from_s" in report && `only from ${report.from_s} s${report.to_s === null ? " on" : ` to ${report.to_s} s`}`,
-  ].filter(Boolean).join(" · ");
+    ...[...models].map(([model, count]) =>
+      model ? `${count} × ${printable(model)}` : counted(count, "GPU"),
+    ),
+    listOrCount(
+      report.sensors.map((/** @type {Json} */ sensor) => sensor.host),
+      "host",
+    ),
+    leftOut
+      ? counted(recordings.length + leftOut, "recording")
+      : listOrCount(
+          recordings.map(({ path }) => path),
+          "recording",
+        ),
+    "from_s" in report &&
+      `only from ${report.from_s} s${report.to_s === null ? " on" : ` to ${report.to_s} s`}`,
+  ]
+    .filter(Boolean)
+    .join(" · ");
 }
 
 /** @param {Json} report */
@@ -36,20 +51,22 @@ function totalsOf(report) {
   return Object.entries({
     "GPU energy": measuredJ > 0 ? joules(measuredJ) : UNKNOWN,
     "In kernels": known ? joules(rowsJoules(report)) : UNKNOWN,
-    "Duration": duration(report.duration_s),
+    Duration: duration(report.duration_s),
     "Kernel calls": fixed(total(report.rows, (row) => row.calls) + report.hidden.calls),
   }).map(([term, value]) => element("div", element("dt", term), element("dd", value)));
 }
 
 /** @param {Json} lost */
-const losses = ({ launches, samples }) => `${counted(launches, "launch", "launches")}, ${counted(samples, "sample")}`;
+const losses = ({ launches, samples }) =>
+  `${counted(launches, "launch", "launches")}, ${counted(samples, "sample")}`;
 
 /** @param {Json} report */
 function warningsOf({ lost, warnings }) {
   return [
     (lost.launches > 0 || lost.samples > 0) && element("li", element("b", "lost: "), losses(lost)),
     ...warnings.map((/** @type {Json} */ { code, message }) =>
-      element("li", element("b", `${printable(code)}: `), printable(message))),
+      element("li", element("b", `${printable(code)}: `), printable(message)),
+    ),
   ];
 }
 
@@ -57,12 +74,16 @@ function warningsOf({ lost, warnings }) {
 function captureOf({ lost, capture, method }) {
   return [
     `Lost: ${losses(lost)}. `,
-    capture.ring_only_launches > 0 && "Seen only in the ring, so with no thread: " +
-      `${fixed(capture.ring_only_launches)} of ${fixed(capture.launches)} launches. `,
-    capture.compared_ns > 0 && "Polled times differ from hardware times by " +
-      `${percent(capture.disagreement_ns / capture.compared_ns)}, over ${duration(capture.compared_ns / 1e9)} of kernels. `,
-    capture.process_ns > 0 && "Estimated slowdown of the launching threads: " +
-      `${percent((capture.probe_cost_ns + capture.timestamp_cost_ns) / capture.process_ns, 2)}. `,
+    capture.ring_only_launches > 0 &&
+      "Seen only in the ring, so with no thread: " +
+        `${fixed(capture.ring_only_launches)} of ${fixed(capture.launches)} launches. `,
+    capture.compared_ns > 0 &&
+      "Polled times differ from hardware times by " +
+        `${percent(capture.disagreement_ns / capture.compared_ns)}, ` +
+        `over ${duration(capture.compared_ns / 1e9)} of kernels. `,
+    capture.process_ns > 0 &&
+      "Estimated slowdown of the launching threads: " +
+        `${percent((capture.probe_cost_ns + capture.timestamp_cost_ns) / capture.process_ns, 2)}. `,
     `Made by gpuenergy-trace, with the method “${method}”.`,
   ];
 }

@@ -34,18 +34,28 @@ function scenesOf(recording) {
 /** @param {Scene} scene */
 function lanesOf({ recording, sensors, gpus }) {
   const peakW = (/** @type {Sensor} */ sensor) =>
-    Math.max(largest(sensor.steps, (step) => step.maxW), sensor.capW, sensor.baselineW, 1);
+    Math.max(
+      largest(sensor.steps, (step) => step.maxW),
+      sensor.capW,
+      sensor.baselineW,
+      1,
+    );
   const lanesOn = (/** @type {Sensor | undefined} */ sensor) =>
     gpus.filter((gpu) => gpu.sensor === sensor).map((gpu) => kernelLane(gpu, recording));
   // GPUs share a scale, so that they can be compared; a node's meter would flatten them.
   const ofGpus = sensors.filter((sensor) => recording.gpus.some((gpu) => gpu.sensor === sensor));
   const gpuPeakW = largest(ofGpus, peakW);
-  const busy = sensors.filter((sensor) => !gpus.length || gpus.some((gpu) => gpu.sensor === sensor));
+  const busy = sensors.filter(
+    (sensor) => !gpus.length || gpus.some((gpu) => gpu.sensor === sensor),
+  );
   const height = POWER_HEIGHTS[clamp(busy.length, 1, POWER_HEIGHTS.length) - 1];
   return [
     ...sensors.flatMap((sensor) => [
-      powerLane(sensor, ofGpus.includes(sensor) ? gpuPeakW : peakW(sensor),
-        busy.includes(sensor) ? height : IDLE_POWER_HEIGHT),
+      powerLane(
+        sensor,
+        ofGpus.includes(sensor) ? gpuPeakW : peakW(sensor),
+        busy.includes(sensor) ? height : IDLE_POWER_HEIGHT,
+      ),
       ...lanesOn(sensor),
     ]),
     ...lanesOn(undefined),
@@ -55,11 +65,23 @@ function lanesOf({ recording, sensors, gpus }) {
 
 /** @param {Scene} scene */
 function legendOf({ recording, gpus }) {
-  const used = SHADE_COLOURS.map((_, shade) => gpus.some((gpu) =>
-    gpu.launches.some((launch) => launch.shade === shade) || gpu.bins.some((bin) => bin.busyS[shade])));
+  const used = SHADE_COLOURS.map((_, shade) =>
+    gpus.some(
+      (gpu) =>
+        gpu.launches.some((launch) => launch.shade === shade) ||
+        gpu.bins.some((bin) => bin.busyS[shade]),
+    ),
+  );
   return [
-    ...SHADE_COLOURS.map((colour, shade) => used[shade] &&
-      element(recording.leaders[shade] ? "li.name" : "li", swatch(colour), shadeName(recording, shade))),
+    ...SHADE_COLOURS.map(
+      (colour, shade) =>
+        used[shade] &&
+        element(
+          recording.leaders[shade] ? "li.name" : "li",
+          swatch(colour),
+          shadeName(recording, shade),
+        ),
+    ),
     element("li", swatch(BAND_COLOUR), "lowest to highest reading"),
   ];
 }
@@ -85,12 +107,20 @@ export class Timeline {
     this.choice = choice;
     this.zoom = new Zoom(() => this.drawSoon());
     if (!scenes.length) {
-      fill(find("#timeline"), [element("p.note",
-        "There is no timeline. `gpuenergy-trace report FILE --format html` draws one from a recording.")]);
+      fill(find("#timeline"), [
+        element(
+          "p.note",
+          "There is no timeline. `report FILE --format html` draws one from a recording.",
+        ),
+      ]);
       return;
     }
-    fill(choice, scenes.map(({ recording, host }) =>
-      element("option", printable(host ? `${recording.path} on ${host}` : recording.path))));
+    fill(
+      choice,
+      scenes.map(({ recording, host }) =>
+        element("option", printable(host ? `${recording.path} on ${host}` : recording.path)),
+      ),
+    );
     choice.hidden = scenes.length < 2;
     choice.addEventListener("change", () => {
       this.showScene(scenes[choice.selectedIndex]);
@@ -104,12 +134,19 @@ export class Timeline {
   showScene(scene) {
     this.scene = scene;
     this.lanes = lanesOf(scene).map((lane) => {
-      const canvas = /** @type {HTMLCanvasElement} */ (styled(element("canvas"), { height: `${lane.height}px` }));
+      const canvas = /** @type {HTMLCanvasElement} */ (
+        styled(element("canvas"), { height: `${lane.height}px` })
+      );
       canvas.addEventListener("pointermove", (event) => this.hover(lane, event));
       canvas.addEventListener("pointerleave", () => (find("#tooltip").hidden = true));
       return { lane, caption: element("div"), canvas };
     });
-    fill(find("#lanes"), this.lanes.map(({ lane, caption, canvas }) => element(`div.lane.${lane.kind}`, caption, canvas)));
+    fill(
+      find("#lanes"),
+      this.lanes.map(({ lane, caption, canvas }) =>
+        element(`div.lane.${lane.kind}`, caption, canvas),
+      ),
+    );
     fill(find("#legend"), legendOf(scene));
     this.zoom.whole = scene.recording;
     this.zoom.show(scene.recording);
@@ -159,15 +196,23 @@ export class Timeline {
     const { highlighted, data } = this;
     const binned = gpus.some((gpu) => gpu.bins.length);
     return [
-      "Drag or scroll to zoom, Shift-drag to pan. Where launches are too narrow to draw, height is their share of the time.",
-      binned && `Launches under ${duration(recording.shortestKeptS)} are summed in bins of ` +
-        `${duration(recording.binS)}; a report on less time (--from, --to) shows each.`,
-      binned && highlighted && !recording.leaders.includes(highlighted) &&
+      "Drag or scroll to zoom, Shift-drag to pan. " +
+        "Where launches are too narrow to draw, height is their share of the time.",
+      binned &&
+        `Launches under ${duration(recording.shortestKeptS)} are summed in bins of ` +
+          `${duration(recording.binS)}; a report on less time (--from, --to) shows each.`,
+      binned &&
+        highlighted &&
+        !recording.leaders.includes(highlighted) &&
         "The bins do not keep the chosen kernel apart, so its short launches are not marked.",
+      sensors.some((sensor) => sensor.steps.some((step) => step.readings > 1)) &&
+        "Readings are kept in groups, each with its mean, lowest and highest.",
       sensors.some((sensor) => sensor.smoothed) &&
-        "Samples without firmware times are joined into readings of 20 ms, as shorter ones would show false spikes.",
+        "Samples without firmware times are joined into readings of 20 ms, " +
+          "which a late sample can still make several percent too high or low.",
       data.report.hidden.rows > 0 && "It also shows the kernels that the table leaves out.",
-      data.recordings.length > 1 && "This is one recording; all else on the page is the sum of them all.",
+      data.recordings.length > 1 &&
+        "This is one recording; all else on the page is the sum of them all.",
       data.leftOut > 0 && `The timeline leaves out the last ${counted(data.leftOut, "recording")}.`,
     ];
   }
@@ -182,7 +227,9 @@ export class Timeline {
     const tooltip = fill(find("#tooltip"), lines);
     /** @type {(at: number, size: number, room: number) => string} */
     const beside = (at, size, room) =>
-      `${at + TOOLTIP_OFFSET + size < room ? at + TOOLTIP_OFFSET : Math.max(at - TOOLTIP_OFFSET - size, 0)}px`;
+      (at + TOOLTIP_OFFSET + size < room
+        ? at + TOOLTIP_OFFSET
+        : Math.max(at - TOOLTIP_OFFSET - size, 0)) + "px";
     tooltip.hidden = !lines.length;
     styled(tooltip, {
       left: beside(clientX, tooltip.offsetWidth, document.documentElement.clientWidth),

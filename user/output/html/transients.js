@@ -16,7 +16,8 @@ const SPIKE_MARGIN = 5;
 function timeInState({ time_s: timeS, known_s: knownS, clock_mhz: clockMhz }) {
   if (timeS === null) return "unknown";
   if (!timeS) return "never";
-  return `${duration(timeS)}, ${percent(timeS / knownS)}${clockMhz === null ? "" : `, at ${fixed(clockMhz)} MHz`}`;
+  const clock = clockMhz === null ? "" : `, at ${fixed(clockMhz)} MHz`;
+  return `${duration(timeS)}, ${percent(timeS / knownS)}${clock}`;
 }
 
 /**
@@ -25,23 +26,43 @@ function timeInState({ time_s: timeS, known_s: knownS, clock_mhz: clockMhz }) {
  * @returns {Column<Json>[]}
  */
 function gaugeColumns(gaugesOf, meaning) {
-  return Object.entries({ "MHz": "clock_mhz", "°C": "temperature_c", "Busy %": "busy_percent" }).map(
-    ([heading, key]) => ({ heading, meaning, classes: ".quiet", cell: (item) => fixed(gaugesOf(item)[key]) }));
+  return Object.entries({ MHz: "clock_mhz", "°C": "temperature_c", "Busy %": "busy_percent" }).map(
+    ([heading, key]) => ({
+      heading,
+      meaning,
+      classes: ".quiet",
+      cell: (item) => fixed(gaugesOf(item)[key]),
+    }),
+  );
 }
 
 /** @type {(nameOf: (sensor: Json) => string) => Column<Json>[]} */
 const limitColumns = (nameOf) => [
   { heading: "Sensor", classes: ".text", cell: nameOf },
   { heading: "Peak", cell: ({ transients }) => watts(transients.peak_w) },
-  { heading: "Over", classes: ".quiet", cell: ({ transients }) => duration(transients.peak_length_s),
-    meaning: "The peak is the highest mean over this long" },
-  { heading: "Steady", cell: ({ transients }) => watts(transients.steady_w), meaning: "The usual power while kernels run" },
-  { heading: "Cap", cell: ({ transients }) => (transients.cap_w === null ? "unknown" : watts(transients.cap_w)) },
+  {
+    heading: "Over",
+    classes: ".quiet",
+    cell: ({ transients }) => duration(transients.peak_length_s),
+    meaning: "The peak is the highest mean over this long",
+  },
+  {
+    heading: "Steady",
+    cell: ({ transients }) => watts(transients.steady_w),
+    meaning: "The usual power while kernels run",
+  },
+  {
+    heading: "Cap",
+    cell: ({ transients }) => (transients.cap_w === null ? "unknown" : watts(transients.cap_w)),
+  },
   { heading: "At the cap", cell: ({ transients }) => timeInState(transients.states.at_cap) },
   { heading: "Throttled", cell: ({ transients }) => timeInState(transients.states.throttled) },
   { heading: "Spikes", cell: ({ transients }) => fixed(transients.spikes.count) },
-  { heading: "Their excess", meaning: "Joules above the steady level",
-    cell: ({ transients: { spikes } }) => (spikes.count ? joules(spikes.excess_j) : UNKNOWN) },
+  {
+    heading: "Their excess",
+    meaning: "Joules above the steady level",
+    cell: ({ transients: { spikes } }) => (spikes.count ? joules(spikes.excess_j) : UNKNOWN),
+  },
   ...gaugeColumns((sensor) => sensor.transients.states.running, "The mean while kernels run"),
 ];
 
@@ -67,8 +88,14 @@ function spikeColumns({ report, kernels }, reveal) {
     { heading: "Peak", cell: (spike) => watts(spike.peak_w) },
     { heading: "Steady", cell: (spike) => watts(spike.steady_w) },
     ...gaugeColumns((spike) => spike, "At its peak"),
-    { heading: "Cause", classes: ".text.wide", cell: ({ kernel }) => (kernel === null ? "none stands out" :
-      element("span.name", kernels.get(kernel)?.label ?? printable(kernel))) },
+    {
+      heading: "Cause",
+      classes: ".text.wide",
+      cell: ({ kernel }) =>
+        kernel === null
+          ? "none stands out"
+          : element("span.name", kernels.get(kernel)?.label ?? printable(kernel)),
+    },
   ];
 }
 
@@ -80,17 +107,25 @@ export function showTransients(data, reveal) {
   /** @type {Json[]} */
   const sensors = data.report.sensors.filter((/** @type {Json} */ sensor) => sensor.transients);
   const spikes = sensors
-    .flatMap((sensor) => sensor.transients.spikes.highest.map((/** @type {Json} */ spike) => ({ ...spike, sensor })))
+    .flatMap((sensor) =>
+      sensor.transients.spikes.highest.map((/** @type {Json} */ spike) => ({ ...spike, sensor })),
+    )
     .sort((a, b) => b.peak_w - a.peak_w)
     .slice(0, LISTED_SPIKES);
-  const hostTimed = sensors.some(({ transients }) =>
-    transients.host_timed_s > HOST_TIMED_NOTICE * transients.states.all.time_s);
+  const hostTimed = sensors.some(
+    ({ transients }) => transients.host_timed_s > HOST_TIMED_NOTICE * transients.states.all.time_s,
+  );
   if (!sensors.length) return;
   fill(find("#transients"), [
     element("h2", "Transients"),
     plainTable(limitColumns(sensorNamer(data.report)), sensors),
-    hostTimed && element("p.note", "Some readings have only the host's times, so briefer peaks are averaged away."),
+    hostTimed &&
+      element(
+        "p.note",
+        "Some readings have only the host's times, so briefer peaks are averaged away.",
+      ),
     // A merged report does not say which recording a spike is from.
-    spikes.length > 0 && plainTable(spikeColumns(data, data.recordings.length === 1 ? reveal : undefined), spikes),
+    spikes.length > 0 &&
+      plainTable(spikeColumns(data, data.recordings.length === 1 ? reveal : undefined), spikes),
   ]);
 }

@@ -80,9 +80,9 @@ export class Zoom {
     const unit = event.deltaMode === WheelEvent.DOM_DELTA_PIXEL ? 1 : WHEEL_PIXELS_PER_LINE;
     event.preventDefault();
     if (event.shiftKey || Math.abs(event.deltaX) > Math.abs(event.deltaY)) {
-      this.pan(unit * (event.deltaX || event.deltaY) / this.frame.width);
+      this.pan((unit * (event.deltaX || event.deltaY)) / this.frame.width);
     } else {
-      this.scale(2 ** (unit * event.deltaY / WHEEL_PIXELS_TO_DOUBLE), this.timeAt(event.clientX));
+      this.scale(2 ** ((unit * event.deltaY) / WHEEL_PIXELS_TO_DOUBLE), this.timeAt(event.clientX));
     }
   }
 
@@ -92,7 +92,7 @@ export class Zoom {
       "+": () => this.scale(1 / 2),
       "=": () => this.scale(1 / 2),
       "-": () => this.scale(2),
-      "0": () => this.show(this.whole),
+      0: () => this.show(this.whole),
       ArrowLeft: () => this.pan(-1 / 4),
       ArrowRight: () => this.pan(1 / 4),
     }[event.key];
