@@ -31,7 +31,7 @@ static int read_again(const char *path, const struct catalog *catalog,
 	struct profile ignored = { 0 };
 	int failed = reader ? 0 : -1;
 
-	pass.analysis.details = (struct details){ 0 };
+	pass.analysis.focus.details = (struct details){ 0 };
 	pass.analysis.hooks =
 		(struct analysis_hooks){ sketch_add_charge, sketch_add_window, sketch, earlier };
 	if (!failed && !same_extent(catalog, reader_catalog(reader)))
@@ -51,8 +51,9 @@ static struct sketch *open_sketch(const struct catalog *catalog, const char *pat
 {
 	size_t sharing = CLAMP(path_count, 1, MAX_RECORDINGS);
 	struct sketch_options options = {
-		.from_ns = llround(analysis->from_s * NS_PER_S),
-		.to_ns = analysis->to_s > 0 ? llround(analysis->to_s * NS_PER_S) : INT64_MAX,
+		.from_ns = llround(analysis->focus.from_s * NS_PER_S),
+		.to_ns = analysis->focus.to_s > 0 ? llround(analysis->focus.to_s * NS_PER_S)
+						  : INT64_MAX,
 		.max_steps = MAX_STEPS / sharing,
 		.max_launches = MAX_LAUNCHES / sharing,
 		.max_bins = MAX_BINS / sharing,
