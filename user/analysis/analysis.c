@@ -187,6 +187,7 @@ int analysis_add_launch(struct analysis *analysis, const struct launch *launch)
 	struct ledger *ledger;
 
 	span.key.size = size_of(launch, span.end_ns - span.start_ns);
+	span.key.variant = rows_variant(&analysis->rows, launch);
 	span.key.row = rows_find(&analysis->rows, launch);
 	if (span.key.row == ROW_NO_MEMORY || !follow_catalog(analysis) ||
 	    !count_launch(analysis, launch, &span))

@@ -45,8 +45,9 @@ static struct block next_block(const struct window *window, const struct window 
 
 bool blocks_make(block_array *blocks, const struct window *windows, size_t count, bool seam)
 {
-	for (size_t i = 0; i < count;) {
-		struct block *last = blocks->count ? &blocks->items[blocks->count - 1] : NULL;
+	for (size_t i = 0, earlier = blocks->count; i < count;) {
+		struct block *last =
+			blocks->count > earlier ? &blocks->items[blocks->count - 1] : NULL;
 		bool follows = last && last->windows + last->count == windows + i;
 		struct block block =
 			next_block(windows + i, windows + count, i > 0 || !seam,

@@ -116,17 +116,17 @@ static bool post_charges(struct ledger *ledger, const struct stretch *stretch)
 				   : stretch->baseline_w);
 }
 
-static void learn_levels(struct ledger *ledger, const struct window *windows, size_t count)
+/* The windows with every launch at hand, and nothing worked out. */
+static struct stretch raw_stretch(const struct ledger *ledger, const struct window *windows,
+				  size_t count)
 {
-	struct stretch all = {
+	return (struct stretch){
 		.windows = windows,
 		.window_count = count,
 		.spans = ledger->spans.items,
 		.span_count = ledger->spans.count,
 		.last_end_ns = ledger->last_end_ns,
 	};
-
-	levels_add(&ledger->levels, &all);
 }
 
 /* Gives the stretch the launches that can show in its windows. */
@@ -156,6 +156,7 @@ static bool attribute(struct ledger *ledger, const struct window *windows, size_
 		.peak_w = levels_peak_w(&ledger->levels),
 		.limit_w = ledger_limit_w(ledger),
 	};
+	struct stretch around = raw_stretch(ledger, windows, ledger->readings.count - 1);
 	bool ok = take_spans(ledger, &stretch) && overlap_attribute(&stretch);
 
 	if (ok && ledger->options->method == METHOD_FIT)
@@ -164,8 +165,7 @@ static bool attribute(struct ledger *ledger, const struct window *windows, size_
 		ok = post(ledger, &stretch.parts.items[i], stretch.baseline_w);
 	ok = ok && post_charges(ledger, &stretch);
 	if (ok && ledger->options->focus.details.transients)
-		ok = watch_add_stretch(&ledger->watch, &stretch, windows,
-				       ledger->readings.count - 1);
+		ok = watch_add_stretch(&ledger->watch, &stretch, &around);
 	stretch_free(&stretch);
 	return ok;
 }
@@ -227,11 +227,12 @@ static void enter_window(struct ledger *ledger, const struct window *window, boo
 
 static bool enter_windows(struct ledger *ledger, struct window *windows, size_t count)
 {
+	struct stretch all = raw_stretch(ledger, windows, count);
 	size_t first = 0, end = count;
 
 	for (size_t i = 0; i < count; i++)
 		windows[i].usable &= windows[i].start_ns >= ledger->blind_until_ns;
-	learn_levels(ledger, windows, count);
+	levels_add(&ledger->levels, &all);
 	while (first < end && windows[first].end_ns <= ledger->range.from_ns)
 		first++;
 	while (first < end && windows[end - 1].start_ns >= ledger->range.to_ns)

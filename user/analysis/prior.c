@@ -9,6 +9,7 @@
 /* Correlations between classes of one kernel, for each way in which they differ. */
 #define ACROSS_GPUS 0.95
 #define ACROSS_PROCESSES 0.9
+#define ACROSS_VARIANTS 0.9
 #define ACROSS_SIZES 0.95 /* and less, by the root of the ratio of their durations */
 
 struct rank {
@@ -86,6 +87,7 @@ static double correlation(const struct class *a, const struct class *b)
 		return 0;
 	return (a->key.gpu == b->key.gpu ? 1 : ACROSS_GPUS) *
 	       (a->key.process == b->key.process ? 1 : ACROSS_PROCESSES) *
+	       (a->key.variant == b->key.variant ? 1 : ACROSS_VARIANTS) *
 	       (a->key.size == b->key.size ? 1 : ACROSS_SIZES) * sqrt(MIN(ratio, 1 / ratio));
 }
 

@@ -139,6 +139,13 @@ uint32_t rows_find(struct rows *rows, const struct launch *launch)
 	return *slot;
 }
 
+uint32_t rows_variant(const struct rows *rows, const struct launch *launch)
+{
+	if (rows->options->by == BY_REGION)
+		return launch->region;
+	return rows->options->focus.split_by_grid ? grid_size(launch_items(launch)) : 0;
+}
+
 char *rows_numbered_key(const struct catalog *catalog, uint32_t host, uint32_t number)
 {
 	const char *name = catalog->hosts.count > 1 ? catalog->hosts.items[host].name : NULL;

@@ -37,6 +37,8 @@ bool rows_init(struct rows *rows, const struct catalog *catalog,
 	       const struct analysis_options *options);
 /* An index into `list`, which grows as needed. */
 uint32_t rows_find(struct rows *rows, const struct launch *launch);
+/* What sets the launch's row apart, beside its kernel, process and GPU. */
+uint32_t rows_variant(const struct rows *rows, const struct launch *launch);
 /* Gives the row's draft its key and name. False when memory runs out. */
 bool rows_name(const struct rows *rows, struct row *row);
 void rows_free(struct rows *rows);

@@ -42,7 +42,7 @@ static uint64_t mix(uint64_t hash, uint32_t value)
 static uint32_t find_class(struct stretch *stretch, struct index *index,
 			   const struct class_key *key)
 {
-	size_t slot = mix(mix(mix(mix(mix(0, key->row), key->kernel), key->process), key->gpu),
+	size_t slot = mix(mix(mix(mix(mix(0, key->variant), key->kernel), key->process), key->gpu),
 			  key->size);
 
 	for (;; slot++) {

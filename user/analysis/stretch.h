@@ -15,8 +15,9 @@
 /* Launches that agree in all of this are taken to draw the same power. */
 struct class_key {
 	uint32_t kernel, process, gpu;
-	uint32_t size; /* only equality matters */
-	uint32_t row;  /* of the report; this sets launches apart only by region or by grid */
+	uint32_t size;    /* only equality matters */
+	uint32_t variant; /* the region or the range of grids, if the rows go by that */
+	uint32_t row;     /* of the report, which follows from the rest */
 };
 
 struct span {

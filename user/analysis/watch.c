@@ -32,6 +32,7 @@ struct pass {
 	struct watch *watch;
 	struct blame *blame;
 	block_array blocks;
+	size_t first, end; /* the stretch's own; the others only show what is steady */
 	ARRAY(struct period) periods;
 	size_t condition;
 	struct state_totals recent; /* not yet compared with the cap */
@@ -193,11 +194,13 @@ static bool add_block(struct pass *pass, const struct block *block, const struct
 static bool add_period(struct pass *pass, const struct period *period, double neighbours_w)
 {
 	struct transients *found = &pass->watch->found;
+	const struct block *first = MAX(period->first, pass->blocks.items + pass->first);
+	const struct block *end = MIN(period->end, pass->blocks.items + pass->end);
 	struct steady steady = period->steady;
 
 	steady.power_w = MAX(steady.power_w, neighbours_w);
 	blame_study(pass->blame, period->first->start_ns, period->end[-1].end_ns);
-	for (const struct block *block = period->first; block < period->end; block++) {
+	for (const struct block *block = first; block < end; block++) {
 		if (block->resolved && block_is_running(block)) {
 			found->steady_j += period->steady.power_w * block_s(block);
 			found->steady_s += block_s(block);
@@ -231,30 +234,15 @@ static bool find_periods(struct pass *pass)
 	return true;
 }
 
-/* Raises `level_w` to the median of one period of the windows: their first, or else their last. */
-static bool look_beyond(const struct window *windows, size_t count, bool ahead, double *level_w)
-{
-	struct steady steady = { 0 };
-	block_array blocks = { 0 };
-	size_t taken = 0;
-	bool ok;
-
-	for (double time_s = 0; taken < count && time_s < PERIOD_S; taken++)
-		time_s += window_s(&windows[ahead ? taken : count - 1 - taken]);
-	ok = blocks_make(&blocks, ahead ? windows : windows + count - taken, taken, true) &&
-	     blocks_find_steady(blocks.items, blocks.count, &steady);
-	*level_w = MAX(*level_w, steady.power_w);
-	array_free(&blocks);
-	return ok;
-}
-
-static bool add_periods(struct pass *pass, double after_w)
+static bool add_periods(struct pass *pass)
 {
 	const struct period *last = pass->periods.items + pass->periods.count - 1;
 
 	array_for_each(period, &pass->periods) {
-		double next_w = period < last ? period[1].steady.power_w : after_w;
+		double next_w = period < last ? period[1].steady.power_w : 0;
 
+		if (period->first >= pass->blocks.items + pass->end)
+			break;
 		if (!add_period(pass, period, MAX(pass->watch->last_steady_w, next_w)))
 			return false;
 		pass->watch->last_steady_w = period->steady.power_w;
@@ -262,20 +250,32 @@ static bool add_periods(struct pass *pass, double after_w)
 	return end_spike(pass);
 }
 
+/* No block reaches across an end of the stretch. */
+static bool make_blocks(struct pass *pass, const struct stretch *stretch,
+			const struct stretch *around)
+{
+	size_t before = stretch->windows - around->windows,
+	       through = before + stretch->window_count;
+
+	if (!blocks_make(&pass->blocks, around->windows, before, true))
+		return false;
+	pass->first = pass->blocks.count;
+	if (!blocks_make(&pass->blocks, stretch->windows, stretch->window_count, before == 0))
+		return false;
+	pass->end = pass->blocks.count;
+	return blocks_make(&pass->blocks, around->windows + through, around->window_count - through,
+			   false);
+}
+
 bool watch_add_stretch(struct watch *watch, const struct stretch *stretch,
-		       const struct window *windows, size_t count)
+		       const struct stretch *around)
 {
 	struct pass pass = { watch, .blame = blame_new(stretch, watch->catalog->kernels.count) };
-	size_t before = stretch->windows - windows, after = count - before - stretch->window_count;
-	double after_w = 0;
-	bool ok = pass.blame &&
-		  blocks_make(&pass.blocks, stretch->windows, stretch->window_count, before == 0);
+	bool ok = pass.blame && make_blocks(&pass, stretch, around);
 
-	if (ok && pass.blocks.count) {
-		blocks_find_busy(&pass.blocks, stretch);
-		ok = look_beyond(windows, before, false, &watch->last_steady_w) &&
-		     look_beyond(windows + count - after, after, true, &after_w) &&
-		     find_periods(&pass) && add_periods(&pass, after_w);
+	if (ok && pass.first < pass.end) {
+		blocks_find_busy(&pass.blocks, around);
+		ok = find_periods(&pass) && add_periods(&pass);
 	}
 	blame_free(pass.blame);
 	array_free(&pass.blocks);

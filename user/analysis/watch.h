@@ -23,9 +23,9 @@ void watch_init(struct watch *watch, const struct catalog *catalog, uint32_t sen
 
 /* These are false when memory runs out. */
 bool watch_add_sample(struct watch *watch, const struct sample *sample);
-/* The stretch is settled. Its windows lie among `count` others, which show what is steady. */
+/* The stretch is settled, and part of the windows and spans of `around`, which need not be. */
 bool watch_add_stretch(struct watch *watch, const struct stretch *stretch,
-		       const struct window *windows, size_t count);
+		       const struct stretch *around);
 /* Moves what it has found into the sensor, which is the profile's. */
 bool watch_finish(struct watch *watch, struct profile_sensor *sensor, struct profile *profile);
 
