@@ -27,8 +27,8 @@ static void prepare_page(struct argp_state *state, struct report_options *option
 	if (!options->output && isatty(STDOUT_FILENO))
 		argp_error(state, "%s is not for a terminal; name a file with -o OUT",
 			   options->reporting.format->name);
-	options->reporting.analysis.focus.details.histograms = true;
-	options->reporting.analysis.focus.details.transients = true;
+	options->reporting.focus.details.histograms = true;
+	options->reporting.focus.details.transients = true;
 }
 
 static error_t parse_option(int key, char *value, struct argp_state *state)

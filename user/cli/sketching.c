@@ -31,7 +31,7 @@ static int read_again(const char *path, const struct catalog *catalog,
 	struct profile ignored = { 0 };
 	int failed = reader ? 0 : -1;
 
-	pass.analysis.focus.details = (struct details){ 0 };
+	pass.focus.details = (struct details){ 0 };
 	pass.analysis.hooks =
 		(struct analysis_hooks){ sketch_add_charge, sketch_add_window, sketch, earlier };
 	if (!failed && !same_extent(catalog, reader_catalog(reader)))
@@ -46,14 +46,13 @@ static int read_again(const char *path, const struct catalog *catalog,
 }
 
 static struct sketch *open_sketch(const struct catalog *catalog, const char *path,
-				  size_t path_count, const struct analysis_options *analysis,
+				  size_t path_count, const struct focus *focus,
 				  struct overviews *overviews)
 {
 	size_t sharing = CLAMP(path_count, 1, MAX_RECORDINGS);
 	struct sketch_options options = {
-		.from_ns = llround(analysis->focus.from_s * NS_PER_S),
-		.to_ns = analysis->focus.to_s > 0 ? llround(analysis->focus.to_s * NS_PER_S)
-						  : INT64_MAX,
+		.from_ns = llround(focus->from_s * NS_PER_S),
+		.to_ns = focus->to_s > 0 ? llround(focus->to_s * NS_PER_S) : INT64_MAX,
 		.max_steps = MAX_STEPS / sharing,
 		.max_launches = MAX_LAUNCHES / sharing,
 		.max_bins = MAX_BINS / sharing,
@@ -79,8 +78,7 @@ int sketching_analyse(struct reader *reader, const char *path, size_t path_count
 		overviews->left_out++;
 		return reporting_analyse(reader, options, profile, error);
 	}
-	sketch = open_sketch(reader_catalog(reader), path, path_count, &options->analysis,
-			     overviews);
+	sketch = open_sketch(reader_catalog(reader), path, path_count, &options->focus, overviews);
 	if (!sketch)
 		return error_no_memory(error);
 	pass.analysis.hooks =
