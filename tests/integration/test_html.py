@@ -127,6 +127,15 @@ def test_concurrent_launches_do_not_hide_each_other(show, tmp_path):
     assert page.hover(KERNELS, 0.3, y=40).startswith("beside")
 
 
+def test_a_neighbours_launches_are_drawn_apart_and_have_no_row(show, recording):
+    sql(recording, "INSERT INTO processes (id, host, pid, in_scope) VALUES (1, 0, 77, 0)")
+    sql(recording, f"UPDATE launches SET process = 1 WHERE start_ns = {600 * MS}")
+    page = show(recording)
+    assert names(page) == [HOT] and "other processes" in page.text("#legend")
+    assert "PID 77 (not in the report)" in page.hover(KERNELS, 0.65)
+    assert number(page.table("#sensors")[0]["Others"]) == pytest.approx(COOL_J, rel=0.01)
+
+
 def test_late_reads_make_no_spikes_and_a_reset_makes_a_gap(show, tmp_path):
     def counter_j(ms):
         return 5000 * (ms < 900) + joules_at(ms + 0.4 * (ms % 2))
@@ -257,6 +266,7 @@ def test_a_time_window_applies_to_the_whole_page(show, recording):
     assert names(page) == page.texts("#legend .name") == [HOT]
     cut = page.hover(KERNELS, 0.35)
     assert "Incomplete" in cut and not amounts(cut, "W")
+    assert "Nothing was recorded" in show(recording, "--from", 5).text("#timeline")
 
 
 def test_what_the_options_leave_out_is_said_and_still_counts(show, recording):
@@ -264,8 +274,11 @@ def test_what_the_options_leave_out_is_said_and_still_counts(show, recording):
     assert [(row["Kernel"], row["Share"]) for row in page.table("#rows")] == [(COOL, "20.0%")]
     assert "leave out 1 more, with 80.00 J" in page.text("#row-count")
     assert "gemm: 2.000 GFLOP/J" in page.text("#work")
-    page = show(recording, "--group", "all=.")
-    assert names(page) == ["all"] and "A group of 2 kernels" in page.text("#detail")
+    page = show(recording, "--group", "hot=gemm")
+    assert names(page) == ["hot", COOL] and "A group of 1 kernel" in page.text("#detail")
+    hot, cool = page.swatches("#legend")[:2]
+    page.click("#rows td", "hot")
+    assert page.colour_at(KERNELS, 0.3, 2) == hot and page.colour_at(KERNELS, 0.65, 2) != cool
 
 
 def test_the_policy_stops_requests_and_other_scripts(show, recording, tmp_path):

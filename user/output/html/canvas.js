@@ -4,12 +4,14 @@ import { instant } from "./figures.js";
 /** @import { Span, Kernel } from "./data.js" */
 /** @import { Child } from "./dom.js" */
 
+/** @typedef {Set<Kernel | undefined>} Highlight the kernels that are not dimmed */
+
 /**
  * @typedef {object} Lane
  * @property {string} kind its class
  * @property {number} height in pixels
  * @property {(view: Span) => Child[]} caption
- * @property {(surface: Surface, highlight?: Kernel) => void} draw
+ * @property {(surface: Surface, highlight?: Highlight) => void} draw
  * @property {(near: Span, y: number) => Child[]} describe what lies under the pointer
  */
 

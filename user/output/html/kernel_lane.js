@@ -9,7 +9,7 @@ import { counted, duration, joules, percent, period, total, watts } from "./figu
 import { SHADE_COLOURS, SHADE_NEIGHBOUR, shadeName } from "./shades.js";
 
 /** @import { Bin, Gpu, Kernel, Launch, Recording, Span } from "./data.js" */
-/** @import { Lane, Surface } from "./canvas.js" */
+/** @import { Highlight, Lane, Surface } from "./canvas.js" */
 /** @typedef {{ launches: Launch[], bins: Bin[], top: number, height: number }} Track */
 
 const MAX_TRACKS = 4;
@@ -112,17 +112,18 @@ function drawLaunch(surface, { top, height }, launch, colour) {
   surface.box(colour, left, top, width - 0.5, height);
   if (width < LABEL_WIDTH || height < MAIN_TRACK_HEIGHT) return;
   let text = launch.kernel.label.replace(/^void |(?<=.)\(.*\)$/g, "");
-  const fitting = Math.floor((text.length * (width - 8)) / surface.pen.measureText(text).width);
-  if (fitting < text.length) text = text.slice(0, Math.max(fitting - 1, 1)) + "…";
+  while (text.length > 2 && surface.pen.measureText(text).width > width - 7) {
+    text = text.slice(0, -2) + "…";
+  }
   surface.write(colour === DIMMED_COLOUR ? MUTED : "#fff", text, left + 4, top + height / 2 + 0.5);
 }
 
-/** @type {(surface: Surface, track: Track, recording: Recording, highlight?: Kernel) => void} */
+/** @type {(surface: Surface, track: Track, recording: Recording, highlight?: Highlight) => void} */
 function drawTrack(surface, track, recording, highlight) {
   const columns = new Columns(surface);
   /** @type {(shade: number, kernel?: Kernel) => string} */
   const colour = (shade, kernel) =>
-    !highlight || (kernel === highlight && shade !== SHADE_NEIGHBOUR)
+    !highlight || (kernel && highlight.has(kernel) && shade !== SHADE_NEIGHBOUR)
       ? SHADE_COLOURS[shade]
       : DIMMED_COLOUR;
 

@@ -19,11 +19,13 @@ function showPage(data) {
   const timeline = new Timeline(data, () => showRows());
   const looks = {
     kernelOf: (/** @type {Json} */ row) =>
-      report.by === "kernel" ? data.kernels.get(row.name) : undefined,
+      report.by === "kernel" && !row.kernels ? data.kernels.get(row.name) : undefined,
     colourOf: (/** @type {Json} */ row) => colourOf(timeline.scene?.recording, looks.kernelOf(row)),
   };
   const table = new RowTable(report, looks, (row) => {
-    timeline.highlight(row && looks.kernelOf(row));
+    /** @type {string[] | undefined} */
+    const names = row && report.by === "kernel" ? (row.kernels ?? [row.name]) : undefined;
+    timeline.highlight(names && new Set(names.map((name) => data.kernels.get(name))));
     showDetail();
   });
   function showDetail() {

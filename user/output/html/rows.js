@@ -24,7 +24,7 @@ import {
 const ROWS_AT_ONCE = 200;
 
 /** @type {Record<string, string>} */
-export const ROW_NOUNS = { kernel: "Kernel", process: "Process", gpu: "GPU", region: "Region" };
+const ROW_NOUNS = { kernel: "Kernel", process: "Process", gpu: "GPU", region: "Region" };
 
 /**
  * Its whole name, with what tells it from other rows of that name.
@@ -85,8 +85,7 @@ const energyColumn = (heading, key, show, meaning) => ({
  * @param {Looks} looks
  * @returns {RowColumn[]}
  */
-function rowColumns(report, { kernelOf, colourOf }) {
-  const allJ = rowsJoules(report);
+function leadingColumns(report, { kernelOf, colourOf }) {
   const mostJ = largest(report.rows, (row) => row.energy_j);
   // One vast interval runs off the scale, rather than shrinking every bar.
   const scaleJ =
@@ -98,7 +97,6 @@ function rowColumns(report, { kernelOf, colourOf }) {
     const kernel = kernelOf(row);
     return kernel ? kernel.label + printable(row.key.slice(row.name.length)) : rowTitle(row);
   };
-  const inJoules = (/** @type {number} */ energyJ) => significant(energyJ, 4);
   const places = new Map(
     report.rows.map((/** @type {Json} */ row, /** @type {number} */ i) => [row, i + 1]),
   );
@@ -119,6 +117,16 @@ function rowColumns(report, { kernelOf, colourOf }) {
       heading: "",
       cell: (row) => scaleJ > 0 && hasEnergy(row) && energyBar(row, scaleJ, colourOf(row)),
     },
+  ];
+}
+
+/**
+ * @param {number} allJ of all the kernels
+ * @returns {RowColumn[]}
+ */
+function figureColumns(allJ) {
+  const inJoules = (/** @type {number} */ energyJ) => significant(energyJ, 4);
+  return [
     energyColumn("Joules", "energy_j", inJoules, "Dynamic joules, and its share of the baseline"),
     {
       heading: "95% interval",
@@ -176,7 +184,7 @@ export class RowTable {
   constructor(report, looks, choose) {
     this.report = report;
     this.choose = choose;
-    this.columns = rowColumns(report, looks);
+    this.columns = [...leadingColumns(report, looks), ...figureColumns(rowsJoules(report))];
     // It opens in the report's own order, which --sort may have changed.
     const byEnergy = report.rows.every(
       (/** @type {Json} */ row, /** @type {number} */ i) =>
@@ -241,7 +249,7 @@ export class RowTable {
   }
 
   show() {
-    const { rows, hidden } = this.report;
+    const { rows, hidden, by } = this.report;
     const found = this.foundInOrder();
     const shown = found.slice(0, this.limit);
     this.headings.forEach((heading, i) => {
@@ -257,7 +265,8 @@ export class RowTable {
       `${counted(rows.length, "row")}. `,
       hidden.rows > 0 &&
         `The options leave out ${fixed(hidden.rows)} more, with ${joules(hidden.energy_j)}. `,
-      rows.length > 0 && "Click one for its distributions, and to mark it in the timeline.",
+      rows.length > 0 && "Click one for its distributions",
+      rows.length > 0 && (by === "kernel" ? ", and to mark it in the timeline." : "."),
     ]);
     find("#more").hidden = shown.length === found.length;
   }

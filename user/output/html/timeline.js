@@ -7,8 +7,8 @@ import { BAND_COLOUR, powerLane } from "./power_lane.js";
 import { SHADE_COLOURS, shadeName } from "./shades.js";
 import { Zoom } from "./zoom.js";
 
-/** @import { Data, Gpu, Kernel, Recording, Sensor, Span } from "./data.js" */
-/** @import { Lane } from "./canvas.js" */
+/** @import { Data, Gpu, Recording, Sensor, Span } from "./data.js" */
+/** @import { Highlight, Lane } from "./canvas.js" */
 /** @typedef {{ recording: Recording, host: string, sensors: Sensor[], gpus: Gpu[] }} Scene */
 
 /** Of a sensor with kernels under it, by how many there are. */
@@ -91,7 +91,7 @@ export class Timeline {
   scene;
   /** @type {{ lane: Lane, caption: HTMLElement, canvas: HTMLCanvasElement }[]} */
   lanes = [];
-  /** @type {Kernel | undefined} */
+  /** @type {Highlight | undefined} */
   highlighted;
   drawIsDue = false;
 
@@ -107,12 +107,10 @@ export class Timeline {
     this.choice = choice;
     this.zoom = new Zoom(() => this.drawSoon());
     if (!scenes.length) {
-      fill(find("#timeline"), [
-        element(
-          "p.note",
-          "There is no timeline. `report FILE --format html` draws one from a recording.",
-        ),
-      ]);
+      const reason = data.recordings.length
+        ? "Nothing was recorded in this time."
+        : "There is no timeline. `report FILE --format html` draws one from a recording.";
+      fill(find("#timeline"), [element("p.note", reason)]);
       return;
     }
     fill(
@@ -121,7 +119,7 @@ export class Timeline {
         element("option", printable(host ? `${recording.path} on ${host}` : recording.path)),
       ),
     );
-    choice.hidden = scenes.length < 2;
+    choice.hidden = scenes.length < 2 && data.recordings.length < 2;
     choice.addEventListener("change", () => {
       this.showScene(scenes[choice.selectedIndex]);
       sceneChanged();
@@ -164,9 +162,9 @@ export class Timeline {
     find("#timeline").scrollIntoView();
   }
 
-  /** @param {Kernel | undefined} kernel */
-  highlight(kernel) {
-    this.highlighted = kernel;
+  /** @param {Highlight | undefined} kernels */
+  highlight(kernels) {
+    this.highlighted = kernels;
     this.drawSoon();
   }
 
@@ -203,8 +201,8 @@ export class Timeline {
           `${duration(recording.binS)}; a report on less time (--from, --to) shows each.`,
       binned &&
         highlighted &&
-        !recording.leaders.includes(highlighted) &&
-        "The bins do not keep the chosen kernel apart, so its short launches are not marked.",
+        [...highlighted].some((kernel) => !kernel || !recording.leaders.includes(kernel)) &&
+        "In the bins, only kernels with a colour of their own can be marked.",
       sensors.some((sensor) => sensor.steps.some((step) => step.readings > 1)) &&
         "Readings are kept in groups, each with its mean, lowest and highest.",
       sensors.some((sensor) => sensor.smoothed) &&
@@ -225,15 +223,12 @@ export class Timeline {
     const near = { fromS: this.zoom.timeAt(clientX - 0.5), toS: this.zoom.timeAt(clientX + 0.5) };
     const lines = this.zoom.drag ? [] : lane.describe(near, offsetY);
     const tooltip = fill(find("#tooltip"), lines);
-    /** @type {(at: number, size: number, room: number) => string} */
-    const beside = (at, size, room) =>
-      (at + TOOLTIP_OFFSET + size < room
-        ? at + TOOLTIP_OFFSET
-        : Math.max(at - TOOLTIP_OFFSET - size, 0)) + "px";
     tooltip.hidden = !lines.length;
+    const left = clientX + TOOLTIP_OFFSET;
+    const top = clientY - TOOLTIP_OFFSET - tooltip.offsetHeight;
     styled(tooltip, {
-      left: beside(clientX, tooltip.offsetWidth, document.documentElement.clientWidth),
-      top: beside(clientY, tooltip.offsetHeight, innerHeight),
+      left: `${clamp(left, 0, document.documentElement.clientWidth - tooltip.offsetWidth)}px`,
+      top: `${top < 0 ? clientY + TOOLTIP_OFFSET : top}px`,
     });
   }
 }
