@@ -30,7 +30,8 @@ def plant(directory, calls, total_ms, *options, exact=True, step_ms=1, name="run
     for call in calls:
         end = call.start + call.length
         for ms in range(call.start // 1000, -(-end // 1000)):
-            steps_j[ms] += call.watts * (min(end, ms * 1000 + 1000) - max(call.start, ms * 1000)) / 1e6
+            inside = min(end, ms * 1000 + 1000) - max(call.start, ms * 1000)
+            steps_j[ms] += call.watts * inside / 1e6
     kernels = "start_ns,end_ns,gpu,grid_x,name\n" + "".join(
         f'{c.start * 1000},{(c.start + c.length) * 1000},{c.gpu},{c.grid},"{c.name}"\n'
         for c in calls)

@@ -99,7 +99,7 @@ def test_recordings_merge_their_calls(recording, tmp_path):
     result = report(recording, other, "--hist", "--work", "long=2:op/call")
     found = by_key(result)["long"]["histograms"]
     assert [count_at(found["call_w"], watts) for watts in (210, 300, 500)] == [21, 17, 3]
-    assert [found["call_j"]["median"], found["mean_item_j"]] == approx([8.4, 257.4 / 50e3], rel=0.003)
+    assert [found["call_j"]["median"], found["mean_item_j"]] == approx([8.4, 0.005148], rel=0.003)
     assert sum(level["energy_j"] for level in result["power_levels"]) == approx(
         true_j(CALLS + calls), rel=0.003)
     assert result["work"][0]["per_joule"] == approx(82 / 257.4, rel=0.003)

@@ -68,7 +68,8 @@ def test_a_phase_that_draws_more_is_no_spike(tmp_path, start_ms):
 def test_a_phase_across_two_stretches_is_no_spike(tmp_path):
     """A long recording is analysed in parts, and the first ends at 32.768 s."""
     calls = in_turn(200_000, [("low", 32_500_000, 100), ("high", 2_000_000, 400),
-                              ("low", 10_000_000, 100), ("burst", 5000, 300), ("low", 900_000, 100)])
+                              ("low", 10_000_000, 100), ("burst", 5000, 300),
+                              ("low", 900_000, 100)])
     found = transients(plant(tmp_path, list(calls), 50_000))
     assert [spike["kernel"] for spike in found["spikes"]["highest"]] == ["burst"]
     assert found["states"]["all"]["time_s"] == approx(50)
@@ -78,8 +79,8 @@ def test_a_phase_across_two_stretches_is_no_spike(tmp_path):
 def test_host_timestamps_make_no_peak(tmp_path, shift_ms):
     """Now and then the reader stalls between a read and its timestamp."""
     path = plant(tmp_path, STEADY, 1500, exact=False)
-    sql(path, "DELETE FROM samples WHERE (time_ns / 1000000 + ?) % 53 < 9", 53 - 20 - (shift_ms > 0)
-        + 9 * (shift_ms < 0))
+    sql(path, "DELETE FROM samples WHERE time_ns / 1000000 % 53 - 20 BETWEEN ? AND ?",
+        *((1, 9) if shift_ms > 0 else (-9, -1)))
     sql(path, "UPDATE samples SET time_ns = time_ns + ? WHERE time_ns / 1000000 % 53 = 20",
         shift_ms * 1_000_000)
     sql(path, "UPDATE samples SET time_ns = time_ns + time_ns / 1000000 * 7919 % 600 * 1000")
@@ -108,7 +109,8 @@ def test_time_at_the_cap_and_throttled_with_their_gauges(tmp_path):
                                           "busy_percent": 100}, rel=1e-3)
     assert states["at_cap"]["time_s"] == approx(0.4, abs=0.021)
     assert [states["running"]["clock_mhz"], states["all"]["busy_percent"]] == approx([1550, 62.5])
-    assert re.search(r"300 ms +18.[78]% +400 +1200 +70 +100  throttled", table(path, "--transients"))
+    text = table(path, "--transients")
+    assert re.search(r"300 ms +18.[78]% +400 +1200 +70 +100  throttled", text)
     assert float(sheet(path, "--table", "transients")[0]["throttled_clock_mhz"]) == approx(1200)
 
 
@@ -118,7 +120,8 @@ def test_unknown_is_not_zero(tmp_path):
     assert [found["states"][state]["time_s"] for state in ("spike", "at_cap", "throttled")] == [
         0, None, None]
     assert (found["cap_w"], found["states"]["all"]["clock_mhz"]) == (None, None)
-    assert len(re.findall(r"unknown( +-){5}  (at the cap|throttled)", table(path, "--transients"))) == 2
+    text = table(path, "--transients")
+    assert len(re.findall(r"unknown( +-){5}  (at the cap|throttled)", text)) == 2
     assert sheet(path, "--table", "transients")[0]["at_cap_time_s"] == ""
     sql(path, "UPDATE samples SET throttled = 1")
     result = report(path, "--transients")
@@ -140,6 +143,7 @@ def test_recordings_of_one_sensor_merge(tmp_path):
     assert [spike["kernel"] for spike in found["spikes"]["highest"]] == ["burst"] * 5
     assert found["states"]["all"]["time_s"] == approx(3.1)
     assert found["states"]["throttled"] == alone["states"]["throttled"]
+    assert "throttled, of 1.60 s known" in table(capped, bursts, "--transients")
 
 
 def test_a_traced_gpu_at_its_cap(new_node):

@@ -5,55 +5,19 @@
 
 struct analysis {
 	const struct catalog *catalog;
-	struct analysis_options options; /* with the hooks below, which pass on to the caller's */
-	struct analysis_hooks hooks;
+	struct analysis_options options;
 	struct time_range range;
 	ARRAY(struct ledger *) ledgers; /* by sensor */
 	struct rows rows;
 	ARRAY(struct usage) gpus;
 	ARRAY(int64_t) busy_until_ns; /* by GPU; INT64_MIN before its first launch */
-	power_level_array levels;
-	int64_t first_ns, last_ns; /* of the samples */
-	bool failed;               /* memory ran out in a hook */
+	int64_t first_ns, last_ns;    /* of the samples */
 };
 
 /* Keeps sums and differences of times from overflowing, whatever a file holds. */
 static int64_t sane_ns(int64_t time_ns)
 {
 	return CLAMP(time_ns, -INT64_MAX / 8, INT64_MAX / 4 * 3);
-}
-
-static bool is_in_range(const struct analysis *analysis, const struct launch *launch)
-{
-	return launch->start_ns < analysis->range.to_ns &&
-	       (launch->end_ns > analysis->range.from_ns ||
-		launch->start_ns >= analysis->range.from_ns);
-}
-
-static void take_charge(void *context, const struct charge *charge)
-{
-	struct analysis *analysis = context;
-	uint32_t row;
-
-	if (!is_in_range(analysis, &charge->launch))
-		return;
-	if (analysis->hooks.charge)
-		analysis->hooks.charge(analysis->hooks.context, charge);
-	if (!analysis->options.focus.details.histograms)
-		return;
-	row = rows_find(&analysis->rows, &charge->launch);
-	if (row != ROW_OTHERS)
-		analysis->failed |= row == ROW_NO_MEMORY ||
-				    !calls_add_charge(&analysis->rows.list.items[row].draft,
-						      &analysis->levels, charge);
-}
-
-static void take_window(void *context, const struct sensor_window *window)
-{
-	const struct analysis_hooks *hooks = &((struct analysis *)context)->hooks;
-
-	if (hooks->window)
-		hooks->window(hooks->context, window);
 }
 
 static int64_t limit_ns(const struct catalog *catalog, double offset_s, int64_t otherwise_ns)
@@ -65,22 +29,17 @@ static int64_t limit_ns(const struct catalog *catalog, double offset_s, int64_t 
 struct analysis *analysis_new(const struct catalog *catalog, const struct analysis_options *options)
 {
 	struct analysis *analysis = malloc(sizeof(*analysis));
-	bool charged = options->hooks.charge || options->focus.details.histograms;
 
 	if (!analysis)
 		return NULL;
 	*analysis = (struct analysis){
 		.catalog = catalog,
 		.options = *options,
-		.hooks = options->hooks,
 		.range = { limit_ns(catalog, options->focus.from_s, INT64_MIN),
 			   limit_ns(catalog, options->focus.to_s, INT64_MAX) },
 		.first_ns = INT64_MAX,
 		.last_ns = INT64_MIN,
 	};
-	analysis->options.hooks =
-		(struct analysis_hooks){ charged ? take_charge : NULL, take_window, analysis,
-					 options->hooks.earlier };
 	if (rows_init(&analysis->rows, catalog, &analysis->options))
 		return analysis;
 	free(analysis);
@@ -97,8 +56,7 @@ static bool follow_catalog(struct analysis *analysis)
 			free(ledger);
 			return false;
 		}
-		ledger_init(ledger, analysis->catalog, &analysis->options,
-			    analysis->ledgers.count - 1, analysis->range);
+		ledger_init(ledger, &analysis->rows, analysis->ledgers.count - 1, analysis->range);
 	}
 	while (analysis->gpus.count < analysis->catalog->gpus.count)
 		if (!array_push(&analysis->busy_until_ns, INT64_MIN) ||
@@ -135,11 +93,12 @@ static bool count_launch(struct analysis *analysis, const struct launch *launch,
 	double length_s = seconds(span->end_ns - span->start_ns);
 	struct row *row = &analysis->rows.list.items[span->key.row];
 
-	if (span->key.row == ROW_OTHERS || !is_in_range(analysis, launch))
+	if (span->key.row == ROW_OTHERS ||
+	    !time_range_holds(analysis->range, span->start_ns, span->end_ns))
 		return true;
 	add_usage(&row->usage, launch, time_s);
 	add_usage(&analysis->gpus.items[launch->gpu], launch, time_s);
-	return calls_add_launch(&row->draft, launch, length_s > 0 ? time_s / length_s : 1,
+	return calls_add_launch(&row->draft, launch, time_s < length_s ? time_s / length_s : 1,
 				&analysis->options.focus.details);
 }
 
@@ -177,6 +136,7 @@ static uint32_t size_of(const struct launch *launch, int64_t length_ns)
 
 int analysis_add_launch(struct analysis *analysis, const struct launch *launch)
 {
+	const struct analysis_hooks *hooks = &analysis->options.hooks;
 	uint32_t sensor = analysis->catalog->gpus.items[launch->gpu].sensor;
 	struct span span = {
 		.start_ns = sane_ns(launch->start_ns),
@@ -197,7 +157,9 @@ int analysis_add_launch(struct analysis *analysis, const struct launch *launch)
 		return -1;
 	if (ledger)
 		return ledger_add_span(ledger, &span, launch) ? 0 : -1;
-	take_charge(analysis, &(struct charge){ *launch, .basis = CHARGE_UNMEASURED });
+	if (hooks->charge && time_range_holds(analysis->range, span.start_ns, span.end_ns))
+		hooks->charge(hooks->context,
+			      &(struct charge){ *launch, .basis = CHARGE_UNMEASURED });
 	return 0;
 }
 
@@ -239,11 +201,11 @@ int analysis_finish(struct analysis *analysis, struct profile *profile)
 	profile->split_by_grid = options->focus.split_by_grid;
 	profile->from_s = options->focus.from_s;
 	profile->to_s = options->focus.to_s;
-	profile->levels = analysis->levels;
-	analysis->levels = (power_level_array){ 0 };
+	profile->levels = analysis->rows.levels;
+	analysis->rows.levels = (power_level_array){ 0 };
 	input.ledgers = analysis->ledgers.items;
 	input.gpus = analysis->gpus.items;
-	if (analysis->failed || !summary_write(&input, profile))
+	if (!summary_write(&input, profile))
 		return -1;
 	return !options->focus.details.histograms || calls_check(profile) ? 0 : -1;
 }
@@ -260,6 +222,5 @@ void analysis_free(struct analysis *analysis)
 	rows_free(&analysis->rows);
 	array_free(&analysis->gpus);
 	array_free(&analysis->busy_until_ns);
-	array_free(&analysis->levels);
 	free(analysis);
 }

@@ -48,37 +48,36 @@ bool calls_add_launch(struct profile_row *row, const struct launch *launch, doub
 	return add_duration(&row->histograms, launch);
 }
 
-static bool add_level(power_level_array *levels, const struct charge *charge)
+static bool add_level(power_level_array *levels, const struct due *due)
 {
-	double power_w = charge->energy_j / charge->time_s;
+	double power_w = due->energy_j / due->time_s;
 	size_t level = power_w > 0 ? MIN(power_w / POWER_LEVEL_W, MAX_LEVELS - 1) : 0;
-	enum basis basis = charge->basis == CHARGE_MEASURED ? BASIS_MEASURED
-			   : charge->basis == CHARGE_SHARED ? BASIS_SHARED
-							    : BASIS_FITTED;
+	enum basis basis = due->basis == CHARGE_MEASURED ? BASIS_MEASURED
+			   : due->basis == CHARGE_SHARED ? BASIS_SHARED
+							 : BASIS_FITTED;
 
 	while (levels->count <= level)
 		if (!array_push(levels, (struct power_level){ 0 }))
 			return false;
-	levels->items[level].energy_j[basis] += charge->energy_j;
+	levels->items[level].energy_j[basis] += due->energy_j;
 	return true;
 }
 
-bool calls_add_charge(struct profile_row *row, power_level_array *levels,
-		      const struct charge *charge)
+bool calls_add_charge(struct profile_row *row, power_level_array *levels, const struct due *due)
 {
 	struct row_histograms *histograms = &row->histograms;
-	uint64_t items = launch_items(&charge->launch);
 
-	if (row->filtered || charge->time_s <= 0)
+	if (row->filtered || due->time_s <= 0)
 		return true;
-	if (!add_level(levels, charge))
+	if (!add_level(levels, due))
 		return false;
 	/* Any other call's energy is its time at a mean power, which has no spread to show. */
-	if (charge->basis != CHARGE_MEASURED)
+	if (due->basis != CHARGE_MEASURED)
 		return true;
-	return distribution_add(&histograms->energy_mj, 1e3 * charge->energy_j) &&
-	       distribution_add(&histograms->power_w, charge->energy_j / charge->time_s) &&
-	       (!items || distribution_add(&histograms->item_nj, 1e9 * charge->energy_j / items));
+	return distribution_add(&histograms->energy_mj, 1e3 * due->energy_j) &&
+	       distribution_add(&histograms->power_w, due->energy_j / due->time_s) &&
+	       (!due->items ||
+		distribution_add(&histograms->item_nj, 1e9 * due->energy_j / due->items));
 }
 
 bool calls_check(struct profile *profile)

@@ -2,15 +2,13 @@
 #ifndef ANALYSIS_CALLS_H
 #define ANALYSIS_CALLS_H
 
-#include "base/charge.h"
-#include "base/profile.h"
+#include "analysis/charges.h"
 
 /* `share` is the part of the call that lies in the reported time. */
 bool calls_add_launch(struct profile_row *row, const struct launch *launch, double share,
 		      const struct details *details);
 /* Adds to the row's histograms, and to the levels of power. */
-bool calls_add_charge(struct profile_row *row, power_level_array *levels,
-		      const struct charge *charge);
+bool calls_add_charge(struct profile_row *row, power_level_array *levels, const struct due *due);
 /* Warns if the charges have come to something else than the finished rows. */
 bool calls_check(struct profile *profile);
 

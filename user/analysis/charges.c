@@ -96,19 +96,19 @@ static double settle_call(struct call *call, const struct pool *pool, double ene
 	return MAX(call->claim_j + correction_j, 0);
 }
 
-static void post_call(struct charge *charge, const struct call *call, const struct account *account)
+static void post_call(struct due *due, const struct call *call, const struct account *account)
 {
 	enum charge_basis basis = call->measured                       ? CHARGE_MEASURED
 				  : account->basis_s[BASIS_SHARED] > 0 ? CHARGE_SHARED
 								       : CHARGE_KERNEL_MEAN;
 
 	/* One that runs through several stretches takes the basis of most of its time. */
-	if (call->busy_s > charge->time_s)
-		charge->basis = basis;
-	charge->time_s += call->busy_s;
+	if (call->busy_s > due->time_s)
+		due->basis = basis;
+	due->time_s += call->busy_s;
 }
 
-static void divide(struct charge *charges, const struct stretch *stretch, double baseline_w,
+static void divide(struct due *dues, const struct stretch *stretch, double baseline_w,
 		   struct call *calls, struct pool *pools)
 {
 	struct sweep sweep;
@@ -129,33 +129,33 @@ static void divide(struct charge *charges, const struct stretch *stretch, double
 		const struct account *account = &stretch->parts.items[part].account;
 
 		if (calls[i].busy_s > 0) {
-			charges[i].energy_j +=
+			dues[i].energy_j +=
 				settle_call(&calls[i], &pools[part],
 					    part_energy_j(stretch, account, baseline_w));
-			post_call(&charges[i], &calls[i], account);
+			post_call(&dues[i], &calls[i], account);
 		} else if (span->start_ns == span->end_ns) {
-			charges[i].basis = CHARGE_KERNEL_MEAN;
+			dues[i].basis = CHARGE_KERNEL_MEAN;
 		}
 	}
 }
 
-bool charges_add(struct charge *charges, const struct stretch *stretch, double baseline_w)
+bool charges_add(struct due *dues, const struct stretch *stretch, double baseline_w)
 {
 	struct call *calls = calloc(stretch->span_count + 1, sizeof(*calls));
 	struct pool *pools = calloc(stretch->parts.count + 1, sizeof(*pools));
 	bool ok = calls && pools;
 
 	if (ok)
-		divide(charges, stretch, baseline_w, calls, pools);
+		divide(dues, stretch, baseline_w, calls, pools);
 	free(calls);
 	free(pools);
 	return ok;
 }
 
-void charge_close(struct charge *charge, const struct span *span)
+void charge_close(struct due *due, const struct span *span)
 {
 	double length_s = seconds(span->end_ns - span->start_ns);
 
-	if (charge->time_s > 0 && charge->time_s < (1 - MISSING_TIME) * length_s)
-		charge->basis = CHARGE_PARTIAL;
+	if (due->time_s > 0 && due->time_s < (1 - MISSING_TIME) * length_s)
+		due->basis = CHARGE_PARTIAL;
 }

@@ -5,12 +5,19 @@
 #include "analysis/stretch.h"
 #include "base/charge.h"
 
+/* A charge without its launch, which is several times as large. */
+struct due {
+	double energy_j, time_s;
+	uint64_t items; /* work-items; 0 if unknown */
+	enum charge_basis basis;
+};
+
 /*
- * Adds to `charges`, which lie beside the stretch's spans, so that they sum to what each part is
+ * Adds to `dues`, which lie beside the stretch's spans, so that they sum to what each part is
  * given once the baseline has become `baseline_w`. False when memory runs out.
  */
-bool charges_add(struct charge *charges, const struct stretch *stretch, double baseline_w);
+bool charges_add(struct due *dues, const struct stretch *stretch, double baseline_w);
 /* After the last stretch that the launch ran in. */
-void charge_close(struct charge *charge, const struct span *span);
+void charge_close(struct due *due, const struct span *span);
 
 #endif

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "analysis/charges.h"
+#include "analysis/calls.h"
 #include "analysis/overlap.h"
 
 /*
@@ -25,12 +25,14 @@
 /* Brief kernels on a mostly idle GPU leave no peak at all. Caps are about six times idle. */
 #define LIMIT_OF_BASELINE 7
 
-void ledger_init(struct ledger *ledger, const struct catalog *catalog,
-		 const struct analysis_options *options, uint32_t sensor, struct time_range range)
+void ledger_init(struct ledger *ledger, struct rows *rows, uint32_t sensor, struct time_range range)
 {
+	const struct catalog *catalog = rows->catalog;
+
 	*ledger = (struct ledger){
 		.catalog = catalog,
-		.options = options,
+		.options = rows->options,
+		.rows = rows,
 		.sensor = sensor,
 		.range = range,
 		.settled_ns = INT64_MIN,
@@ -110,8 +112,8 @@ static bool post_charges(struct ledger *ledger, const struct stretch *stretch)
 {
 	const struct profile *earlier = ledger->options->hooks.earlier;
 
-	return !ledger->charges.count ||
-	       charges_add(ledger->charges.items + (stretch->spans - ledger->spans.items), stretch,
+	return !ledger->dues.count ||
+	       charges_add(ledger->dues.items + (stretch->spans - ledger->spans.items), stretch,
 			   earlier ? earlier->sensors.items[ledger->sensor].baseline_w
 				   : stretch->baseline_w);
 }
@@ -170,29 +172,46 @@ static bool attribute(struct ledger *ledger, const struct window *windows, size_
 	return ok;
 }
 
-static void forget_spans(struct ledger *ledger, int64_t before_ns)
+/* After the last stretch that span `i` ran in. */
+static bool close_due(struct ledger *ledger, size_t i)
 {
 	const struct analysis_hooks *hooks = &ledger->options->hooks;
-	struct charge *charges = ledger->charges.items;
+	const struct span *span = &ledger->spans.items[i];
+	struct due *due = &ledger->dues.items[i];
+
+	charge_close(due, span);
+	if (hooks->charge && time_range_holds(ledger->range, span->start_ns, span->end_ns))
+		hooks->charge(hooks->context,
+			      &(struct charge){ ledger->launches.items[i], due->energy_j,
+						due->time_s, due->basis });
+	return !ledger->options->focus.details.histograms || span->key.row == ROW_OTHERS ||
+	       calls_add_charge(&ledger->rows->list.items[span->key.row].draft,
+				&ledger->rows->levels, due);
+}
+
+static bool forget_spans(struct ledger *ledger, int64_t before_ns)
+{
 	size_t kept = 0;
+	bool ok = true;
 
 	for (size_t i = 0; i < ledger->spans.count; i++) {
 		const struct span *span = &ledger->spans.items[i];
 
-		if (span->end_ns >= before_ns) {
-			if (charges)
-				charges[kept] = charges[i];
-			ledger->spans.items[kept++] = *span;
+		if (span->end_ns < before_ns) {
+			ledger->last_end_ns = MAX(ledger->last_end_ns, span->end_ns);
+			ok &= !ledger->dues.count || close_due(ledger, i);
 			continue;
 		}
-		ledger->last_end_ns = MAX(ledger->last_end_ns, span->end_ns);
-		if (charges) {
-			charge_close(&charges[i], span);
-			hooks->charge(hooks->context, &charges[i]);
-		}
+		if (ledger->dues.count)
+			ledger->dues.items[kept] = ledger->dues.items[i];
+		if (ledger->launches.count)
+			ledger->launches.items[kept] = ledger->launches.items[i];
+		ledger->spans.items[kept++] = *span;
 	}
 	ledger->spans.count = kept;
-	ledger->charges.count = charges ? kept : 0;
+	ledger->dues.count = MIN(ledger->dues.count, kept);
+	ledger->launches.count = MIN(ledger->launches.count, kept);
+	return ok;
 }
 
 /* Keeps the part that lies in the range, with its share of the energy. */
@@ -263,7 +282,7 @@ static bool settle(struct ledger *ledger, size_t count)
 		ledger->readings.count -= count;
 		memmove(ledger->readings.items, ledger->readings.items + count,
 			ledger->readings.count * sizeof(*ledger->readings.items));
-		forget_spans(ledger, ledger->settled_ns - REACH_NS);
+		ok = forget_spans(ledger, ledger->settled_ns - REACH_NS);
 		watch_forget(&ledger->watch, ledger->settled_ns);
 	}
 	free(windows);
@@ -291,8 +310,8 @@ static bool make_room(struct ledger *ledger)
 	if (ledger->spans.count > too_many) {
 		/* The sensor has stopped. These launches end up in the warning on unmeasured time.
 		 */
-		forget_spans(ledger, INT64_MAX);
-		ledger->spans.count = 0;
+		if (!forget_spans(ledger, INT64_MAX))
+			return false;
 		ledger->blind_until_ns = ledger->last_end_ns;
 	}
 	return true;
@@ -301,12 +320,16 @@ static bool make_room(struct ledger *ledger)
 bool ledger_add_span(struct ledger *ledger, const struct span *span, const struct launch *launch)
 {
 	size_t limit = CLAMP(ALL_SPANS / ledger->catalog->sensors.count, MIN_SPANS, MAX_SPANS);
+	bool hooked = ledger->options->hooks.charge;
 	size_t count;
 
 	if (ledger->spans.count >= limit && !make_room(ledger))
 		return false;
-	if (ledger->options->hooks.charge &&
-	    !array_push(&ledger->charges, ((struct charge){ *launch, .basis = CHARGE_UNMEASURED })))
+	if (hooked && !array_push(&ledger->launches, *launch))
+		return false;
+	if ((hooked || ledger->options->focus.details.histograms) &&
+	    !array_push(&ledger->dues, ((struct due){ .items = launch_items(launch),
+						      .basis = CHARGE_UNMEASURED })))
 		return false;
 	if (!array_push(&ledger->spans, *span))
 		return false;
@@ -337,17 +360,15 @@ bool ledger_finish(struct ledger *ledger)
 
 	if (counter_finish(&ledger->counter, &reading) && !array_push(&ledger->readings, reading))
 		return false;
-	if (!settle(ledger, windows_before(ledger, INT64_MAX)))
-		return false;
-	forget_spans(ledger, INT64_MAX);
-	return true;
+	return settle(ledger, windows_before(ledger, INT64_MAX)) && forget_spans(ledger, INT64_MAX);
 }
 
 void ledger_free(struct ledger *ledger)
 {
 	array_free(&ledger->readings);
 	array_free(&ledger->spans);
-	array_free(&ledger->charges);
+	array_free(&ledger->dues);
+	array_free(&ledger->launches);
 	array_free(&ledger->entries);
 	watch_free(&ledger->watch);
 }

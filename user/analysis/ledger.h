@@ -3,8 +3,10 @@
 #define ANALYSIS_LEDGER_H
 
 #include "analysis/analysis.h"
+#include "analysis/charges.h"
 #include "analysis/fit.h"
 #include "analysis/levels.h"
+#include "analysis/rows.h"
 #include "analysis/watch.h"
 
 struct entry {
@@ -18,19 +20,26 @@ struct time_range {
 	int64_t from_ns, to_ns;
 };
 
+static inline bool time_range_holds(struct time_range range, int64_t start_ns, int64_t end_ns)
+{
+	return start_ns < range.to_ns && (end_ns > range.from_ns || start_ns >= range.from_ns);
+}
+
 struct ledger {
 	const struct catalog *catalog;
 	const struct analysis_options *options;
+	struct rows *rows; /* which get the histograms */
 	uint32_t sensor;
 	struct time_range range; /* what is accounted for; the baseline comes from all the time */
 
 	struct counter counter;
 	ARRAY(struct reading) readings;
 	ARRAY(struct span) spans;
-	ARRAY(struct charge) charges; /* beside them, if a hook wants them */
-	int64_t settled_ns;           /* where the first of `readings` was placed */
-	int64_t last_end_ns;          /* of the launches that have left `spans` */
-	int64_t blind_until_ns;       /* launches before this were dropped for want of samples */
+	ARRAY(struct due) dues;        /* beside them, for histograms or a hook */
+	ARRAY(struct launch) launches; /* beside those, for a hook */
+	int64_t settled_ns;            /* where the first of `readings` was placed */
+	int64_t last_end_ns;           /* of the launches that have left `spans` */
+	int64_t blind_until_ns;        /* launches before this were dropped for want of samples */
 
 	struct levels levels;
 	struct calibration calibrations[SCALE_COUNT];
@@ -40,8 +49,8 @@ struct ledger {
 	ARRAY(struct entry) entries; /* by row */
 };
 
-void ledger_init(struct ledger *ledger, const struct catalog *catalog,
-		 const struct analysis_options *options, uint32_t sensor, struct time_range range);
+void ledger_init(struct ledger *ledger, struct rows *rows, uint32_t sensor,
+		 struct time_range range);
 /* These are false when memory runs out. */
 bool ledger_add_span(struct ledger *ledger, const struct span *span, const struct launch *launch);
 bool ledger_add_sample(struct ledger *ledger, const struct sample *sample);

@@ -201,6 +201,7 @@ void rows_free(struct rows *rows)
 	array_for_each(row, &rows->list)
 		profile_row_free(&row->draft);
 	array_free(&rows->list);
+	array_free(&rows->levels);
 	array_free(&rows->verdicts);
 	array_free(&rows->slots);
 }

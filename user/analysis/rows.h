@@ -28,6 +28,7 @@ struct rows {
 	const struct catalog *catalog;
 	const struct analysis_options *options;
 	ARRAY(struct row) list;
+	power_level_array levels;       /* of all the rows that pass the filter */
 	ARRAY(struct verdict) verdicts; /* by kernel */
 	ARRAY(uint32_t) slots;          /* indices into `list`; 0 until one is needed */
 };

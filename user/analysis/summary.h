@@ -3,7 +3,6 @@
 #define ANALYSIS_SUMMARY_H
 
 #include "analysis/ledger.h"
-#include "analysis/rows.h"
 
 struct summary_input {
 	const struct catalog *catalog;

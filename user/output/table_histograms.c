@@ -22,8 +22,10 @@ static int bar_width(const struct page *page)
 
 static void print_heading(const struct page *page, const char *unit, const char *amount)
 {
-	fprintf(page->stream, "%14s%10s : %-9s%s\n", unit, "", amount,
-		page->width >= LABELS_WIDTH + strlen("distribution") ? " distribution" : "");
+	bool wide = page->width >= LABELS_WIDTH + strlen("distribution");
+
+	fprintf(page->stream, "%14s%10s : %-*s%s\n", unit, "", wide ? 10 : 0, amount,
+		wide ? "distribution" : "");
 }
 
 /* One run of each mark, with `shares` of the full width. */
@@ -203,6 +205,12 @@ static void print_levels(struct page *page, const struct profile *profile)
 
 void table_print_histograms(struct page *page, const struct profile *profile)
 {
+	if (profile->rows.count) {
+		page_paragraph(
+			page,
+			"Variation is the standard deviation over the mean, sensor noise included.");
+		fputc('\n', page->stream);
+	}
 	print_rows(page, profile);
 	print_levels(page, profile);
 }

@@ -8,6 +8,7 @@
 
 /* Less host-timed time than this part is a hiccup of the firmware's clock. */
 #define COARSE_NOTICE 0.05
+#define MOSTLY_KNOWN 0.95
 
 /* ? is unknown; - is a mean of no time at all. */
 static struct cell whole(double value, bool applies)
@@ -27,6 +28,7 @@ static char *fill_state(const void *data, size_t state, struct cell *cells)
 	const struct transients *transients = data;
 	const struct state_totals *totals = &transients->states[state];
 	bool known = totals->known_s > 0, occurred = totals->time_s > 0;
+	char *label;
 
 	*cells++ = !known     ? cell_format("unknown")
 		   : occurred ? figure_duration(totals->time_s)
@@ -36,7 +38,12 @@ static char *fill_state(const void *data, size_t state, struct cell *cells)
 	*cells++ = whole(totals->energy_j / totals->time_s, occurred);
 	for (int gauge = 0; gauge < GAUGE_COUNT; gauge++)
 		*cells++ = whole(transients_gauge(transients, state, gauge), occurred);
-	return strdup(labels[state]);
+	if (!known || totals->known_s >= MOSTLY_KNOWN * transients->states[STATE_ALL].time_s)
+		return strdup(labels[state]);
+	if (asprintf(&label, "%s, of %s known", labels[state],
+		     figure_duration(totals->known_s).text) < 0)
+		return NULL;
+	return label;
 }
 
 static char *fill_spike(const void *data, size_t index, struct cell *cells)
