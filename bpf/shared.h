@@ -166,6 +166,7 @@ struct edge_event {
 	struct event_header event;
 	__u32 thread, kind;
 	__u64 id;
+	__u64 name_address; /* if the name could not be read */
 	char name[EDGE_NAME_BYTES];
 	__u64 mark_count;
 	struct mark marks[MAX_MARKS];

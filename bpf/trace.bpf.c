@@ -20,8 +20,8 @@
 #include "shared.h"
 
 #define MAX_PID_NAMESPACE_DEPTH 32
-/* Enough for a poller that was held up for some milliseconds just as the process ended. */
-#define MAX_LAST_PACKETS 4096
+/* What a queue can take in while the poller is held up for a millisecond or two. */
+#define MAX_LAST_PACKETS 2048
 #define LINKS_PER_CALL 128
 #define EDGE_BUFFER_BYTES (2 << 20)
 #define GUESS_BITS 10
@@ -317,7 +317,7 @@ __noinline int send_ring_tail(__u32 pid, __u32 place)
 		index = end - room;
 	for (int i = 0; i < MAX_LAST_PACKETS && index + i < end; i++) {
 		if (send_packet(address, index + i))
-			break;
+			return 0;
 	}
 	/* The last packet read may still have been running. */
 	process->queues[place].copied = queue.read_index ? queue.read_index - 1 : 0;
@@ -466,6 +466,7 @@ static __always_inline int send_edge(__u32 kind, __u64 name, __u64 id)
 {
 	struct edge_event *edge = reserve(&edges, sizeof(*edge), EVENT_EDGE, &dropped_edges);
 	struct process_queues *process;
+	bool unread;
 	__u32 pid;
 
 	if (!edge)
@@ -475,8 +476,10 @@ static __always_inline int send_edge(__u32 kind, __u64 name, __u64 id)
 	edge->kind = kind;
 	edge->id = id;
 	edge->name[0] = 0;
-	if (name)
-		bpf_probe_read_user_str(edge->name, sizeof(edge->name), (const void *)name);
+	/* A literal's page may not be in memory yet. User space can fault it in. */
+	unread = name &&
+		 bpf_probe_read_user_str(edge->name, sizeof(edge->name), (const void *)name) < 0;
+	edge->name_address = unread ? name : 0;
 	process = bpf_map_lookup_elem(&processes, &pid);
 	edge->mark_count = process ? MAX_MARKS : 0;
 	for (int i = 0; process && i < MAX_MARKS; i++) {
@@ -488,10 +491,10 @@ static __always_inline int send_edge(__u32 kind, __u64 name, __u64 id)
 									     write_index)))
 			mark->queue = 0;
 	}
-	bpf_ringbuf_submit(edge,
-			   bpf_ringbuf_query(&edges, BPF_RB_AVAIL_DATA) > EDGE_BUFFER_BYTES / 8
-				   ? BPF_RB_FORCE_WAKEUP
-				   : BPF_RB_NO_WAKEUP);
+	bpf_ringbuf_submit(edge, unread || bpf_ringbuf_query(&edges, BPF_RB_AVAIL_DATA) >
+							 EDGE_BUFFER_BYTES / 8
+					 ? BPF_RB_FORCE_WAKEUP
+					 : BPF_RB_NO_WAKEUP);
 	return 0;
 }
 

@@ -323,3 +323,12 @@ def thread_name(thread):
         return Path(f"/proc/{thread}/comm").read_text().strip()
     except OSError:
         return None
+
+
+@pytest.mark.parametrize("mode", ["pid", "launch"])
+def test_second_copy_of_rocr_that_is_never_used(node, mode):
+    copy = shutil.copy("/usr/lib/x86_64-linux-gnu/libhsa-runtime64.so.1", node.directory)
+    recording = node.trace_to_end(
+        mode, [workload("mix"), f"load={copy}", *READY, *LONG_KERNELS, "run=7", "sync", "pause=50"])
+
+    assert recording.calls == true_calls(node.truth())

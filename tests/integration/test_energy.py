@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from node import LONG_KERNELS, NAMES, RUNTIMES, Recording, true_calls, true_joules, workload
+from node import (LONG_KERNELS, NAMES, RUNTIMES, TRACER, Recording, true_calls, true_joules,
+                  workload)
 
 MODES = ["pid", "all", "launch"]
 WARM_UP = ["gpu=0", "say=ready", "wait", "pause=200"]
@@ -96,14 +97,16 @@ def test_neighbour_on_the_other_die_lands_in_others(new_node):
     assert not recording.sql("SELECT 1 FROM kernels WHERE name = ?", NAMES[4])
 
 
+def rocm_smi_7():
+    libraries = Path(os.environ.get("ROCM_SMI7", "/nonexistent")) / "lib"
+    if not libraries.exists():
+        pytest.skip("rocm_smi 7.0.2 is not installed: it needs micromamba")
+    return str(libraries)
+
+
 @pytest.mark.parametrize("release", ["5.2.3", "7.0.2"])
 def test_rocm_smi_and_sysfs_agree(new_node, release):
-    env = {}
-    if release == "7.0.2":
-        libraries = Path(os.environ.get("ROCM_SMI7", "/nonexistent")) / "lib"
-        if not libraries.exists():
-            pytest.skip("rocm_smi 7.0.2 is not installed: it needs micromamba")
-        env = {"LD_LIBRARY_PATH": str(libraries)}
+    env = {"LD_LIBRARY_PATH": rocm_smi_7()} if release == "7.0.2" else {}
     node = new_node(gpus=4, paired=True)
     program = node.start_ready(workload("mix"), "gpu=3", "say=ready", "wait", "pause=200",
                                *LONG_KERNELS, "run=53", "sync", "pause=20")
@@ -174,3 +177,32 @@ def test_signal_ends_the_trace_with_the_full_report(node, number):
 
     assert all(NAMES[tag] in tracer.stdout for tag in range(3))
     assert node.recording().calls == true_calls(node.truth())
+
+
+def test_rocm_smi_keeps_several_busy_sensors_apart(new_node):
+    node = new_node(gpus=4)
+    steps = [step for gpu in range(3)
+             for step in (f"gpu={gpu}", "clear", f"kernel={gpu}:20000:{100 + 150 * gpu}", "run=41")]
+    recording = node.trace_to_end(
+        "pid", [workload("mix"), *WARM_UP, *steps, "sync", "gpu=0", "sync", "pause=50"],
+        "--sensor", "rocm-smi", tracer=["env", f"LD_LIBRARY_PATH={rocm_smi_7()}", TRACER])
+
+    recording.assert_sound()
+    assert recording.energy_error(node.truth()) <= 0.02
+
+
+def test_fast_neighbour_on_another_sensor_is_neither_lost_nor_quiet(new_node):
+    node = new_node(gpus=2)
+    target = node.start_ready(workload("mix"), "gpu=1", "say=ready", "wait", *LONG_KERNELS,
+                              "run=11", "sync")
+    tracer = node.trace("-p", target.pid)
+    node.start(workload("raw_queue"), "--count=200003", "--us=2", "--chunk=256",
+               "--queue-size=1024").wait()
+    target.tell()
+    tracer.wait()
+    recording = node.recording()
+
+    recording.assert_sound()
+    assert recording.calls == {NAMES[tag]: 11 for tag in range(3)}
+    assert recording.json["sensors"][0]["others_j"] > 0
+    assert recording.sql("SELECT count(*) FROM launches")[0][0] < 2000

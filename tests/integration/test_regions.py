@@ -90,7 +90,9 @@ def test_ranges_library_beside_the_probes_counts_each_range_once(node):
 
 
 def test_kokkos_labels(node):
-    node.trace("--ranges", "--", workload("kokkos")).wait()
+    # Debian's Kokkos knows only the variable's old name.
+    node.trace("--ranges", "--", "sh", "-c",
+               f"KOKKOS_PROFILE_LIBRARY=$KOKKOS_TOOLS_LIBS {workload('kokkos')}").wait()
 
     regions = collections.Counter(row["region"] for row in node.recording().launches()
                                   if row["name"] != INTERNAL)
@@ -102,3 +104,18 @@ def test_region_names_stay_text(node):
                         "kernel=0:5000:100", "run=3", "pop", "sync").wait()
 
     assert "\033" not in tracer.stderr and "[2J=1+1" in tracer.stderr
+
+
+def test_name_on_a_page_that_is_not_in_memory(node):
+    recording = node.trace_to_end(
+        "pid", [workload("mix"), *READY, "push", "kernel=0:9000:99", "run=7", "pop", "sync"],
+        env=roctx())
+
+    assert calls_by_region(recording) == {("literal", NAMES[0]): 7}
+
+
+def test_ranges_library_in_another_pid_namespace(node):
+    recording = node.trace_to_end(
+        "launch", ["unshare", "--pid", "--fork", workload("mix"), *READY, *NESTED], "--ranges")
+
+    assert calls_by_region(recording) == NESTED_CALLS

@@ -111,7 +111,11 @@ static uint64_t submit(struct rig *rig)
 
 static void retire(struct rig *rig)
 {
-	slot(rig, rig->shared->queue.read_index++)->type = AQL_INVALID;
+	uint64_t index = rig->shared->queue.read_index++;
+	uint32_t header = AQL_INVALID;
+
+	/* Firmware may write one byte of the header, two, or the whole word. */
+	memcpy(slot(rig, index), &header, 1 << index % 3);
 }
 
 static void assert_launches(const struct rig *rig, uint64_t first, uint64_t count)

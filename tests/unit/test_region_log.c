@@ -62,7 +62,7 @@ static const char *region_of(const struct rig *rig, int64_t at, uint32_t thread)
 	struct launch launch = {
 		.submit_ns = at, .start_ns = 1000000, .packet = at, .thread = thread
 	};
-	uint32_t region = region_log_find(rig->log, &launch, QUEUE);
+	uint32_t region = region_log_find(rig->log, &launch, QUEUE).region;
 
 	return region ? rig->catalog.regions.items[region - 1] : "";
 }

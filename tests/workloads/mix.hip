@@ -8,6 +8,7 @@
  *   until-line           launch and wait for rounds until a line arrives on stdin
  *   memset  sync  pause=MS  say=TEXT  wait (for a line on stdin)  exit (at once, with no clean-up)
  *   push=NAME  pop  start=NAME  stop    roctx ranges, if some library has them
+ *   load=LIBRARY         open it, and never use it
  *   phase=ROUNDS         like run, inside the function solver::phase
  *   fork=N               N children carry out the rest; use it before the GPU is touched
  *
@@ -17,6 +18,7 @@
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
+#include <dlfcn.h>
 #include <hip/hip_runtime.h>
 #include <poll.h>
 #include <random>
@@ -210,12 +212,17 @@ static void create_streams(plan &plan, int count)
 		CHECK(hipStreamCreateWithFlags(&stream, hipStreamNonBlocking));
 }
 
+/* A name in the middle of this is on a page that nothing has read. */
+static const struct {
+	char before[1 << 18], name[1 << 18];
+} untouched = { "", "literal" };
+
 static bool mark_region(plan &plan, const std::string &name, const char *value)
 {
 	if (name == "phase")
 		solver::phase(plan, atoi(value));
 	else if (name == "push" && roctxRangePushA)
-		roctxRangePushA(value);
+		roctxRangePushA(*value ? value : untouched.name);
 	else if (name == "pop" && roctxRangePop)
 		roctxRangePop();
 	else if (name == "start" && roctxRangeStartA)
@@ -251,6 +258,8 @@ static bool step(plan &plan, const std::string &name, const char *value)
 		replay_graph(plan, number);
 	else if (name == "until-line")
 		run_until_line(plan);
+	else if (name == "load")
+		return dlopen(value, RTLD_NOW | RTLD_LOCAL) != nullptr;
 	else if (name == "memset")
 		fill_buffer();
 	else if (name == "sync")

@@ -8,6 +8,7 @@
 /* For a thread that works for microseconds and must wake on time. Does what it is allowed to. */
 void scheduling_make_punctual(const char *thread_name);
 
+void scheduling_make_ordinary(void);
 /* For the calling thread, which must not wait behind a busy program. It is inherited. */
 void scheduling_make_prompt(void);
 

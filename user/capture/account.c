@@ -26,6 +26,10 @@ static const struct {
 				 false },
 	[MISHAP_BACKLOG] = { "collector_behind",
 			     "launches were dropped because the tracer could not keep up", true },
+	[MISHAP_EVENTS_DROPPED] = { "probe_overrun",
+				    "probe events found no room; their launches have no thread, and a "
+				    "process's very last ones may be missing",
+				    false },
 	[MISHAP_UNREADABLE] = { "unreadable_queue",
 				"queues could not be read, so their kernels are missing", false },
 	[MISHAP_BAD_TIMESTAMP] = { "bad_timestamps",

@@ -193,7 +193,7 @@ static int64_t collect(struct capture *capture)
 		struct gpu_process *process = census_process(&capture->census, sighting->process);
 
 		if (process)
-			process_prepare_name(process, sighting);
+			process_prepare_name(process, &capture->station, sighting);
 	}
 	wait_ns = regions_take_edges(capture->station.regions);
 	hand_on_launches(capture);

@@ -169,6 +169,7 @@ bool code_object_read(struct code_object *object, const struct image *image)
 	for (size_t i = 0; i < elf.segment_count; i++)
 		object->extent =
 			MAX(object->extent, elf.segments[i].p_vaddr + elf.segments[i].p_memsz);
+	object->strings_address = elf.strings;
 	object->string_bytes = elf.string_bytes;
 	object->strings = calloc(elf.string_bytes + 1, 1);
 	if (object->strings &&

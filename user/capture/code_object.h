@@ -33,6 +33,7 @@ struct code_object {
 	ARRAY(struct kernel_symbol) kernels;
 	char *strings;
 	size_t string_bytes;
+	uint64_t strings_address;
 	uint64_t extent; /* of its segments, once loaded */
 };
 

@@ -25,8 +25,9 @@ enum mishap {
 	MISHAP_ABRUPT_EXIT, /* queues that vanished while in use, with no probe to see the end */
 	MISHAP_BACKLOG,     /* launches dropped because the main thread fell behind */
 	MISHAP_UNREADABLE,  /* queues that the driver created, and that could not be read */
-	MISHAP_BAD_TIMESTAMP, /* hardware times that contradict the host's clock */
-	MISHAP_UNORDERED,     /* polled launches that may have overlapped in their queue */
+	MISHAP_BAD_TIMESTAMP,  /* hardware times that contradict the host's clock */
+	MISHAP_UNORDERED,      /* polled launches that may have overlapped in their queue */
+	MISHAP_EVENTS_DROPPED, /* for which the probes' buffer had no room */
 	MISHAP_COUNT,
 };
 

@@ -80,7 +80,7 @@ struct library *library_open_at(pid_t pid, const struct mapping *mapping)
 	return NULL;
 }
 
-struct library *library_open(pid_t pid, const char *name)
+struct library *library_open(pid_t pid, const char *name, unsigned int skip)
 {
 	struct maps maps = maps_open(pid);
 	struct library *library = NULL;
@@ -94,7 +94,8 @@ struct library *library_open(pid_t pid, const char *name)
 		const char *file_name = strrchr(mapping.path, '/');
 
 		if (file_name && !mapping.offset && mapping.permissions[3] == 'p' &&
-		    (name ? strstr(file_name, name) != NULL : !strcmp(mapping.path, executable)))
+		    (name ? strstr(file_name, name) != NULL : !strcmp(mapping.path, executable)) &&
+		    !skip--)
 			library = library_open_at(pid, &mapping);
 	}
 	maps_close(&maps);

@@ -9,8 +9,8 @@
 struct library;
 struct mapping;
 
-/* The first whose file name contains `name`; with NULL, the executable. NULL if there is none. */
-struct library *library_open(pid_t pid, const char *name);
+/* One whose file name contains `name`, after `skip` others; with NULL, the executable. Or NULL. */
+struct library *library_open(pid_t pid, const char *name, unsigned int skip);
 /* The one that this mapping is a part of. */
 struct library *library_open_at(pid_t pid, const struct mapping *mapping);
 void library_close(struct library *library);

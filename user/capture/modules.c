@@ -20,6 +20,7 @@
 #include "shared.h"
 
 #define STILL_LOADED INT64_MAX
+#define SAMPLE_BYTES 16384
 /* Launches are named well within this time of their start. */
 #define REMEMBER_NS (600 * NS_PER_S)
 /* Names of objects that no launch has needed yet are read ahead only up to this much. */
@@ -64,7 +65,7 @@ struct modules *modules_new(const struct memory *memory, const struct process_fa
 		.root = file_open(O_PATH, "/proc/%d/root", memory->pid),
 		.directory = file_open(O_PATH, "/proc/%d/cwd", memory->pid),
 		.mounts = file_open(O_RDONLY, "/proc/%d/ns/mnt", memory->pid),
-		.executable = library_open(memory->pid, NULL),
+		.executable = library_open(memory->pid, NULL, 0),
 	};
 	return modules;
 }
@@ -95,6 +96,11 @@ void modules_free(struct modules *modules)
 uint64_t modules_version(const struct modules *modules)
 {
 	return modules->version;
+}
+
+bool modules_are_none(const struct modules *modules)
+{
+	return !modules->version;
 }
 
 static bool read_memory(const void *source, uint64_t offset, void *buffer, size_t size)
@@ -158,21 +164,36 @@ static bool read_from_origin(const struct modules *modules, struct module *modul
 	return whole;
 }
 
+/* Compares the end of the names: the driver reads GPU memory four bytes at a time. */
+static bool differs_from_loaded(const struct modules *modules, const struct module *module)
+{
+	const struct code_object *object = &module->object;
+	char loaded[SAMPLE_BYTES];
+	size_t size = MIN(object->string_bytes, sizeof(loaded)), at = object->string_bytes - size;
+
+	return memory_read(modules->memory, module->base + object->strings_address + at, loaded,
+			   size) &&
+	       memcmp(loaded, object->strings + at, size) != 0;
+}
+
 static void read_symbols(const struct modules *modules, struct module *module)
 {
 	struct image loaded = { read_memory, modules->memory, module->base, 0, true };
+	bool still_loaded = module->unloaded_ns == STILL_LOADED;
 	struct code_origin origin;
-	bool known;
+	struct code_object truth;
 
 	if (module->tried)
 		return;
 	module->tried = true;
-	known = code_origin_parse(module->uri, &origin);
-	if (known && !origin.in_memory && read_from_origin(modules, module, &origin))
+	if (code_origin_parse(module->uri, &origin) && (still_loaded || !origin.in_memory) &&
+	    read_from_origin(modules, module, &origin) &&
+	    (!origin.in_memory || !differs_from_loaded(modules, module)))
 		return;
-	if (module->unloaded_ns == STILL_LOADED && !code_object_read(&module->object, &loaded) &&
-	    known && origin.in_memory)
-		read_from_origin(modules, module, &origin);
+	if (still_loaded && code_object_read(&truth, &loaded)) {
+		code_object_free(&module->object);
+		module->object = truth;
+	}
 }
 
 static void forget_unloaded(struct modules *modules, int64_t before_ns)
@@ -295,7 +316,8 @@ static bool was_loaded(const struct module *module, int64_t time_ns, struct symb
 
 struct symbol_answer modules_find(struct modules *modules, uint64_t kernel_object, int64_t time_ns)
 {
-	struct symbol_answer answer = { .until_ns = INT64_MAX, .outside = true };
+	struct symbol_answer answer = { .until_ns = INT64_MAX,
+					.outside = !modules_are_none(modules) };
 	uint64_t nearest = 0;
 
 	array_for_each(module, &modules->list) {

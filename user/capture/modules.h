@@ -12,6 +12,8 @@ struct modules *modules_new(const struct memory *memory, const struct process_fa
 			    uint64_t debug);
 void modules_free(struct modules *modules);
 
+/* Whether it has never listed anything. */
+bool modules_are_none(const struct modules *modules);
 /* Reads the list again. */
 void modules_refresh(struct modules *modules);
 /* A probe saw this one being loaded. */

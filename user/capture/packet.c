@@ -28,12 +28,11 @@ static void decode_clusters(const struct aql_packet *packet, uint32_t grid[3])
 
 /*
  * With the header gone, only the body can tell. HIP leaves garbage in the reserved fields of its
- * barriers, so two non-zero fields are not proof enough.
+ * barriers, so two non-zero fields are not proof enough. The setup bytes are no help: they are
+ * written in one word with the header, and may be cleared with it.
  */
-static bool is_plausible(const struct aql_packet *packet, bool extended,
-			 const struct dispatch *dispatch)
+static bool is_plausible(const struct dispatch *dispatch)
 {
-	unsigned int dimensions = packet->setup[extended];
 	uint64_t work_items = 1;
 
 	for (int i = 0; i < 3; i++) {
@@ -41,7 +40,7 @@ static bool is_plausible(const struct aql_packet *packet, bool extended,
 			return false;
 		work_items *= dispatch->workgroup[i];
 	}
-	return dimensions & 3 && work_items && work_items <= MAX_WORKGROUP_ITEMS &&
+	return work_items && work_items <= MAX_WORKGROUP_ITEMS &&
 	       dispatch->kernel_object % DESCRIPTOR_ALIGNMENT == 0;
 }
 
@@ -59,8 +58,7 @@ struct dispatch packet_decode(const struct aql_packet *packet)
 		decode_clusters(packet, dispatch.grid);
 	else
 		memcpy(dispatch.grid, packet->grid, sizeof(dispatch.grid));
-	if (retired ? is_plausible(packet, extended, &dispatch)
-		    : extended || packet->type == AQL_DISPATCH)
+	if (retired ? is_plausible(&dispatch) : extended || packet->type == AQL_DISPATCH)
 		return dispatch;
 	return (struct dispatch){ 0 };
 }

@@ -54,6 +54,7 @@ struct poller {
 	ARRAY(struct subject *) released;
 	bool sensor_in_scope[MAX_GPUS], wake_main;
 	int64_t handed_ns;
+	uint64_t dropped_events;
 	unsigned int random;
 };
 
@@ -234,6 +235,7 @@ static void poll_queue(struct poller *poller, struct watched *watched, int64_t n
 	    now_ns - watched->polled_ns < period_ns / 2)
 		return;
 	watched->polled_ns = now_ns;
+	queue_set_distant(watched->queue, is_distant(poller, spec));
 	activity = queue_poll(watched->queue);
 	watched->gone = activity == QUEUE_GONE;
 	if (activity == QUEUE_BUSY)
@@ -257,8 +259,11 @@ static void hand_over(struct poller *poller, int64_t now_ns)
 		return;
 	poller->handed_ns = now_ns;
 	from->complete_ns = now_ns;
-	array_for_each(watched, &poller->watched)
-		from->complete_ns = MIN(from->complete_ns, queue_complete_ns(watched->queue));
+	array_for_each(watched, &poller->watched) {
+		if (!is_distant(poller, queue_spec(watched->queue)))
+			from->complete_ns =
+				MIN(from->complete_ns, queue_complete_ns(watched->queue));
+	}
 	pthread_mutex_lock(&poller->lock);
 	to->complete_ns = from->complete_ns;
 	if (to->launches.count >= MAX_UNCOLLECTED ||
@@ -301,10 +306,25 @@ static void poll_queues(struct poller *poller, size_t first, int64_t now_ns)
 	close_queues(poller, false);
 }
 
+static void notice_dropped_events(struct poller *poller)
+{
+	uint64_t dropped =
+		poller->options.probes ? probes_dropped_packets(poller->options.probes) : 0;
+
+	if (dropped == poller->dropped_events)
+		return;
+	poller->harvest.mishaps[MISHAP_EVENTS_DROPPED] += dropped - poller->dropped_events;
+	poller->dropped_events = dropped;
+	array_for_each(watched, &poller->watched)
+		queue_doubt_doorbells(watched->queue);
+}
+
 static void poll_round(struct poller *poller, bool last)
 {
 	int64_t now_ns = clock_now_ns();
 	size_t known;
+
+	notice_dropped_events(poller);
 
 	/* Old queues first: a new one may have taken the address of one that is gone. */
 	poll_queues(poller, 0, now_ns);

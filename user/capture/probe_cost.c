@@ -6,7 +6,8 @@
 #include "base/clock.h"
 #include "capture/library.h"
 
-#define ROUNDS 9
+#define MEDIAN 4
+#define ROUNDS (2 * MEDIAN + 1)
 #define CALLS 32
 
 /* Begins as ROCr's function does, so that the kernel treats the probe alike. */
@@ -40,7 +41,7 @@ static double time_doorbell_ns(void)
 		round_ns[round] = clock_now_ns() - began_ns;
 	}
 	qsort(round_ns, ROUNDS, sizeof(*round_ns), by_value);
-	return (double)round_ns[ROUNDS / 2] / CALLS;
+	return (double)round_ns[MEDIAN] / CALLS;
 }
 
 static void count_hit(void *hits, const struct packet_event *event)
@@ -50,7 +51,7 @@ static void count_hit(void *hits, const struct packet_event *event)
 
 double probe_cost_measure_ns(struct probes *probes)
 {
-	struct library *self = library_open(getpid(), NULL);
+	struct library *self = library_open(getpid(), NULL, 0);
 	struct probe_set set = { 0 };
 	unsigned int hits = 0;
 	double cost_ns = 0;

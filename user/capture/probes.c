@@ -11,6 +11,12 @@
 #include <unistd.h>
 
 #include "base/log.h"
+
+#ifdef __clang_analyzer__
+/* It assumes that a function from a system header frees nothing. */
+void destroy_skeleton(struct bpf_object_skeleton *skeleton);
+#define bpf_object__destroy_skeleton destroy_skeleton
+#endif
 #include "trace.skel.h"
 
 #define INITIAL_PID_NAMESPACE 0xeffffffcU
@@ -194,6 +200,11 @@ uint64_t probes_take_edges(struct probes *probes, void (*take)(void *, const str
 	probes->edge_context = context;
 	ring_buffer__consume(probes->edges);
 	return probes->bpf->bss->dropped_edges;
+}
+
+uint64_t probes_dropped_packets(const struct probes *probes)
+{
+	return probes->bpf->bss->dropped_packets;
 }
 
 uint64_t probes_dropped_notices(const struct probes *probes)

@@ -47,7 +47,8 @@ void probes_take_packets(struct probes *probes, void (*take)(void *, const struc
 /* Returns how many edges found no room, in all. For the thread that takes the notices. */
 uint64_t probes_take_edges(struct probes *probes, void (*take)(void *, const struct edge_event *),
 			   void *context);
-/* How many notices found no room, in all. */
+/* How many found no room, in all. */
+uint64_t probes_dropped_packets(const struct probes *probes);
 uint64_t probes_dropped_notices(const struct probes *probes);
 
 /* Its later descendants are then reported as `in_family`. */

@@ -38,6 +38,11 @@ uint64_t probes_take_edges(struct probes *probes, void (*take)(void *, const str
 	return 0;
 }
 
+uint64_t probes_dropped_packets(const struct probes *probes)
+{
+	return 0;
+}
+
 uint64_t probes_dropped_notices(const struct probes *probes)
 {
 	return 0;

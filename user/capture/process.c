@@ -57,13 +57,25 @@ static void lift_launch_probes(struct gpu_process *process, struct station *stat
 	probes_detach(station->probes, &process->launch_probes);
 }
 
+/* Also for a second look, which changes nothing unless another copy of ROCr is the one in use. */
 static void open_runtime(struct gpu_process *process, struct station *station)
 {
 	const struct capture_options *options = &station->options;
+	struct runtime *runtime = runtime_open(&process->subject.memory, options->hip_calls);
 
-	process->runtime = runtime_open(&process->subject.memory, options->hip_calls);
-	if (!process->runtime)
+	if (!runtime || (process->runtime && runtime_debug_address(runtime) ==
+						     runtime_debug_address(process->runtime))) {
+		runtime_close(runtime);
 		return;
+	}
+	if (process->runtime && station->probes) {
+		lift_launch_probes(process, station);
+		probes_detach(station->probes, &process->loader_probes);
+		process->first_probed_ns = 0;
+	}
+	runtime_close(process->runtime);
+	modules_free(process->modules);
+	process->runtime = runtime;
 	process->modules = modules_new(&process->subject.memory, &process->facts,
 				       runtime_debug_address(process->runtime));
 	if (station->probe_cost_ns > 0) {
@@ -281,10 +293,17 @@ static struct name_source name_source(struct gpu_process *process)
 				     .in_scope = process->subject.in_scope };
 }
 
-void process_prepare_name(struct gpu_process *process, const struct sighting *sighting)
+void process_prepare_name(struct gpu_process *process, struct station *station,
+			  const struct sighting *sighting)
 {
-	struct name_source source = name_source(process);
+	struct name_source source;
 
+	if (process->modules && modules_are_none(process->modules) && !process->ended) {
+		modules_refresh(process->modules);
+		if (modules_are_none(process->modules))
+			open_runtime(process, station);
+	}
+	source = name_source(process);
 	names_prepare(&source, sighting->kernel_object, sighting->time_ns);
 }
 

@@ -64,7 +64,8 @@ int64_t process_tend(struct gpu_process *process, struct station *station);
 /* Lifts its probes. */
 void process_leave(struct gpu_process *process, struct station *station);
 
-void process_prepare_name(struct gpu_process *process, const struct sighting *sighting);
+void process_prepare_name(struct gpu_process *process, struct station *station,
+			  const struct sighting *sighting);
 /* Fills in the kernel, the call and the region. False if memory ran out. */
 bool process_name_launch(struct gpu_process *process, struct station *station,
 			 struct raw_launch *raw);

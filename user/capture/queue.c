@@ -14,6 +14,9 @@
 /* A process that exits in good order keeps its queues for at least this long. */
 #define ORDERLY_EXIT_NS (1 * NS_PER_MS)
 
+/* Shorter than polls of a distant queue can resolve. */
+#define DISTANT_GAP_NS (2 * NS_PER_MS)
+
 /* Stands for a packet that was lost: it took time, like a kernel. */
 #define KIND_LOST 1
 
@@ -21,6 +24,7 @@ struct queue {
 	struct queue_spec spec;
 	const struct queue_context *context;
 	uint32_t number;
+	bool distant;
 	struct ring ring;
 	struct journal journal;
 	struct timeline *timeline;
@@ -83,6 +87,23 @@ const struct ring *queue_ring(const struct queue *queue)
 	return &queue->ring;
 }
 
+void queue_set_distant(struct queue *queue, bool distant)
+{
+	queue->distant = distant;
+}
+
+void queue_doubt_doorbells(struct queue *queue)
+{
+	queue->probed_since_ns = 0;
+	queue->journal.probed_from = UINT64_MAX;
+}
+
+static void count_lapped(struct queue *queue, uint64_t packets)
+{
+	if (!queue->distant)
+		queue->context->harvest->mishaps[MISHAP_LAPPED] += packets;
+}
+
 int64_t queue_complete_ns(const struct queue *queue)
 {
 	array_for_each(entry, &queue->journal.entries) {
@@ -132,6 +153,21 @@ static void set_anchor(struct queue *queue, const struct clock_line *line, struc
 	}
 }
 
+static bool merge_with_previous(struct harvest *harvest, const struct raw_launch *raw)
+{
+	struct raw_launch *last = harvest->launches.count
+					  ? &harvest->launches.items[harvest->launches.count - 1]
+					  : NULL;
+
+	if (!last || last->kernel_object || last->queue != raw->queue ||
+	    last->launch.process != raw->launch.process ||
+	    raw->launch.start_ns - last->launch.end_ns > DISTANT_GAP_NS)
+		return false;
+	last->launch.end_ns = MAX(last->launch.end_ns, raw->launch.end_ns);
+	last->launch.error_ns = MAX(last->launch.error_ns, raw->launch.error_ns);
+	return true;
+}
+
 static void hand_on(struct queue *queue, uint64_t index, const struct timeline_packet *packet)
 {
 	const struct entry *entry = journal_entry(&queue->journal, index);
@@ -173,7 +209,10 @@ static void hand_on(struct queue *queue, uint64_t index, const struct timeline_p
 	/* The GPU may start a packet on another thread's doorbell, before its own. */
 	launch->submit_ns = MIN(launch->submit_ns, launch->start_ns);
 	queue->kernel_end_ns = launch->end_ns;
-	if (!array_push(&harvest->launches, raw))
+	if (queue->distant)
+		raw.kernel_object = 0;
+	if (!(queue->distant && merge_with_previous(harvest, &raw)) &&
+	    !array_push(&harvest->launches, raw))
 		harvest->mishaps[MISHAP_BACKLOG]++;
 }
 
@@ -206,8 +245,8 @@ static uint64_t release(struct queue *queue, uint64_t end, enum timeline_urgency
 		if (index >= passed(queue) && packets[i].end_ns == packets[i].start_ns &&
 		    !packets[i].anchor_end_ns)
 			unstarted++;
-		else if (entry->state != ENTRY_READ)
-			queue->context->harvest->mishaps[MISHAP_LAPPED]++;
+		else if (entry->state != ENTRY_READ && !queue->distant)
+			count_lapped(queue, 1);
 		else
 			hand_on(queue, index, &packets[i]);
 	}
@@ -215,16 +254,19 @@ static uint64_t release(struct queue *queue, uint64_t end, enum timeline_urgency
 	return unstarted;
 }
 
+static uint64_t passed_by_both(const struct queue *queue)
+{
+	return MIN(MIN(queue->latest.read_index, queue->latest.header_index),
+		   MIN(queue->journal.unread, queue->journal.unsignalled));
+}
+
 /* However the markers move, the packets below this have ended and all is known about them. */
 static uint64_t surely_finished(const struct queue *queue)
 {
-	const struct journal *journal = &queue->journal;
-	uint64_t end = MIN(queue->latest.read_index, queue->latest.header_index);
-	const struct entry *last = journal_entry(journal, end - 1);
+	uint64_t end = passed_by_both(queue);
+	const struct entry *last = journal_entry(&queue->journal, end - 1);
 
-	if (last && !last->signal)
-		end--;
-	return MIN(end, MIN(journal->unread, journal->unsignalled));
+	return end - (last && !last->signal);
 }
 
 static void release_if_due(struct queue *queue, int64_t now_ns)
@@ -239,6 +281,10 @@ static void release_if_due(struct queue *queue, int64_t now_ns)
 	queue->settling_ns = now_ns;
 	if (queue->settled <= journal->first) {
 		queue->waiting_ns = queue->released_ns = now_ns;
+		/* The last packet before a lull can go too, once it is known how the markers move.
+		 */
+		if (now_ns - queue->active_ns > BLOCK_NS)
+			release(queue, passed_by_both(queue), TIMELINE_CAN_WAIT);
 		return;
 	}
 	full = queue->settled - journal->first >= BLOCK_PACKETS;
@@ -288,13 +334,12 @@ static bool observe(struct queue *queue, const struct observation *observation)
 static void skip_to(struct queue *queue, uint64_t index)
 {
 	struct journal *journal = &queue->journal;
-	struct harvest *harvest = queue->context->harvest;
 	struct timeline *fresh =
 		timeline_new(queue->spec.subject->models[queue->spec.gpu], journal->polled_ns);
 
-	harvest->mishaps[MISHAP_LAPPED] += release(queue, journal->published, TIMELINE_LAST);
+	count_lapped(queue, release(queue, journal->published, TIMELINE_LAST));
 	index = MAX(index, journal->first);
-	harvest->mishaps[MISHAP_LAPPED] += index - journal->first;
+	count_lapped(queue, index - journal->first);
 	journal_restart(journal, index);
 	if (fresh) {
 		timeline_free(queue->timeline);

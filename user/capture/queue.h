@@ -33,6 +33,11 @@ struct queue *queue_new(const struct queue_spec *spec, const struct ring *ring,
 /* Hands on all that is left, and frees it. */
 void queue_close(struct queue *queue, bool gone);
 
+/* A distant queue matters only as busy or quiet: its launches are merged, and none is "lost". */
+void queue_set_distant(struct queue *queue, bool distant);
+/* Some doorbells went unreported, so a packet without one need not be part of a batch. */
+void queue_doubt_doorbells(struct queue *queue);
+
 enum queue_activity queue_poll(struct queue *queue);
 void queue_take_event(struct queue *queue, const struct packet_event *event);
 

@@ -5,8 +5,11 @@
  */
 #include "capture/queue_scan.h"
 
+#include <fcntl.h>
 #include <string.h>
+#include <unistd.h>
 
+#include "base/files.h"
 #include "capture/procfs.h"
 #include "capture/ring.h"
 
@@ -16,6 +19,7 @@
 #define MAX_DEVICE_BYTES (16 << 10)
 #define GPU_ID_SHIFT 46
 #define GPU_ID_MASK 0xffff
+#define PAGE_PRESENT (UINT64_C(1) << 63)
 #define MAX_PAGES (1 << 20)
 
 struct doorbell_mapping {
@@ -24,13 +28,16 @@ struct doorbell_mapping {
 };
 
 struct search {
+	int pagemap;
 	ARRAY(uint64_t) pages;
 	ARRAY(struct doorbell_mapping) doorbells;
 };
 
 static void consider(struct search *search, const struct mapping *mapping)
 {
-	uint64_t size = mapping->end - mapping->start;
+	uint64_t size = mapping->end - mapping->start, states[MAX_ANONYMOUS_BYTES / PAGE_BYTES];
+	size_t pages = size / PAGE_BYTES;
+	bool known;
 	struct doorbell_mapping doorbell = { mapping->start, mapping->end,
 					     mapping->offset >> GPU_ID_SHIFT & GPU_ID_MASK };
 
@@ -43,9 +50,14 @@ static void consider(struct search *search, const struct mapping *mapping)
 	    !((!mapping->path[0] && size <= MAX_ANONYMOUS_BYTES) ||
 	      (strstr(mapping->path, "/renderD") && size <= MAX_DEVICE_BYTES)))
 		return;
-	for (uint64_t page = mapping->start; page < mapping->end && search->pages.count < MAX_PAGES;
-	     page += PAGE_BYTES)
-		(void)array_push(&search->pages, page);
+	/* Touching an absent page would allocate it, or pull managed memory back from the GPU. */
+	known = !mapping->path[0] && pread(search->pagemap, states, pages * sizeof(*states),
+					   mapping->start / PAGE_BYTES * sizeof(*states)) ==
+					     (ssize_t)(pages * sizeof(*states));
+	for (size_t i = 0; i < pages && search->pages.count < MAX_PAGES; i++) {
+		if (!known || states[i] & PAGE_PRESENT)
+			(void)array_push(&search->pages, mapping->start + i * PAGE_BYTES);
+	}
 }
 
 static void confirm(struct queue_scan *scan, const struct search *search,
@@ -94,13 +106,15 @@ static void search_pages(struct queue_scan *scan, const struct search *search,
 void queue_scan_run(struct queue_scan *scan, const struct memory *memory)
 {
 	struct maps maps = maps_open(memory->pid);
-	struct search search = { 0 };
+	struct search search = { .pagemap = file_open(O_RDONLY, "/proc/%d/pagemap", memory->pid) };
 	struct mapping mapping;
 
 	scan->queues.count = 0;
 	while (maps_next(&maps, &mapping))
 		consider(&search, &mapping);
 	maps_close(&maps);
+	if (search.pagemap >= 0)
+		close(search.pagemap);
 	scan->has_doorbells = search.doorbells.count;
 	if (scan->has_doorbells)
 		search_pages(scan, &search, memory);

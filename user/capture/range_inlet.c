@@ -58,11 +58,10 @@ void range_inlet_export(const struct range_inlet *inlet)
 {
 	setenv(CHANNEL_VARIABLE, inlet->name, true);
 	prepend("LD_PRELOAD", inlet->library, ':');
-	/* Kokkos loads only one tool, so the user's own stays. The second name is Kokkos 3's. */
-	if (getenv("KOKKOS_TOOLS_LIBS") || getenv("KOKKOS_PROFILE_LIBRARY"))
-		return;
-	setenv("KOKKOS_TOOLS_LIBS", inlet->library, true);
-	setenv("KOKKOS_PROFILE_LIBRARY", inlet->library, true);
+	/* Kokkos loads only one tool, so the user's own stays. It aborts if its old and new
+	 * variables differ. */
+	if (!getenv("KOKKOS_PROFILE_LIBRARY"))
+		setenv("KOKKOS_TOOLS_LIBS", inlet->library, false);
 }
 
 int range_inlet_listen(const char *name, struct error *error)

@@ -27,7 +27,7 @@ int range_inlet_listen(const char *name, struct error *error);
 /* False when no one else is waiting. The channel is NULL if the caller sent no sound one. */
 bool range_inlet_accept(int listener, uid_t user, pid_t *pid, struct channel **channel);
 
-/* Returns how many edges the writer has had to drop, in all. Their `pid` is not set. */
+/* Returns how many edges the writer has had to drop, in all. Their ids are its own namespace's. */
 uint64_t channel_drain(struct channel *channel, void (*take)(void *, struct edge_event *),
 		       void *context);
 void channel_close(struct channel *channel);

@@ -127,22 +127,21 @@ static size_t count_until(const struct history *history, uint64_t position)
 
 static void drop_changes(struct history *history, size_t count)
 {
+	if (!count || !history->changes.items)
+		return;
 	history->changes.count -= count;
-	if (count)
-		memmove(history->changes.items, history->changes.items + count,
-			history->changes.count * sizeof(struct change));
+	memmove(history->changes.items, history->changes.items + count,
+		history->changes.count * sizeof(struct change));
 }
 
 static void note(struct history *history, uint64_t position, uint32_t region)
 {
 	size_t count = history->changes.count;
-	struct change *last = count ? &history->changes.items[count - 1] : NULL;
-
-	if (last && last->position >= position) {
-		last->region = region;
+	if (count && history->changes.items[count - 1].position >= position) {
+		history->changes.items[count - 1].region = region;
 		return;
 	}
-	if (last && last->region == region)
+	if (count && latest(history) == region)
 		return;
 	if (count >= MAX_CHANGES)
 		drop_changes(history, count / 2);
@@ -286,20 +285,35 @@ void region_log_close_all(struct region_log *log, int64_t time_ns)
 		note(queue, 0, 0);
 }
 
-uint32_t region_log_find(const struct region_log *log, const struct launch *launch, uint64_t queue)
+static uint32_t region_at(const struct history *history, uint64_t position)
+{
+	size_t count = count_until(history, position);
+
+	return count ? history->changes.items[count - 1].region : 0;
+}
+
+struct region_answer region_log_find(const struct region_log *log, const struct launch *launch,
+				     uint64_t queue)
 {
 	const struct history *history = launch->thread ? find_history(&log->threads, launch->thread)
 						       : find_history(&log->queues, queue);
-	uint64_t position = launch->thread ? (uint64_t)launch->submit_ns : launch->packet;
-	size_t count = history ? count_until(history, position) : 0;
 
-	if (count)
-		return history->changes.items[count - 1].region;
-	history = launch->thread ? &log->spans : &log->common;
-	/* With no mark on its queue, that was made after the last edge, and no later than its
-	 * start. */
-	count = count_until(history, launch->thread ? launch->submit_ns : launch->start_ns);
-	return count ? history->changes.items[count - 1].region : 0;
+	if (launch->thread) {
+		bool has_begun = history && count_until(history, launch->submit_ns);
+
+		return (struct region_answer){
+			region_at(has_begun ? history : &log->spans, launch->submit_ns), false
+		};
+	}
+	if (history)
+		return (struct region_answer){ region_at(history, launch->packet), false };
+	/* No edge has marked its queue: that is newer than all of them, or out of their sight. */
+	if (count_until(&log->common, launch->start_ns) == log->common.changes.count &&
+	    !region_at(&log->common, launch->submit_ns))
+		return (struct region_answer){ latest(&log->common), false };
+	return (struct region_answer){ region_at(&log->common, launch->submit_ns),
+				       count_until(&log->common, launch->submit_ns) <
+					       log->common.changes.count };
 }
 
 static void forget_before(struct history *history, int64_t time_ns)

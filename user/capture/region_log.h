@@ -20,8 +20,14 @@ bool region_log_add(struct region_log *log, const struct edge_event *edge);
 /* Edges were missed, so nothing is known to be open any more. */
 void region_log_close_all(struct region_log *log, int64_t time_ns);
 
+struct region_answer {
+	uint32_t region;
+	bool guessed; /* from a rough submit time */
+};
+
 /* `queue` is the address of the launch's queue. */
-uint32_t region_log_find(const struct region_log *log, const struct launch *launch, uint64_t queue);
+struct region_answer region_log_find(const struct region_log *log, const struct launch *launch,
+				     uint64_t queue);
 /* No launch that is still to come started before this time. */
 void region_log_forget(struct region_log *log, int64_t before_ns);
 

@@ -35,6 +35,8 @@ static void probe_roctx(const struct search *search)
 
 	if (attach(search, PROBE_RANGE_POP, library_find(search->library, "roctxRangePop")))
 		attach(search, PROBE_RANGE_PUSH, library_find(search->library, "roctxRangePushA"));
+	search->placed->refused |=
+		start && !search->may_probe_returns && search->options->wants_regions;
 	if (start && search->may_probe_returns &&
 	    attach(search, PROBE_RANGE_STOP, library_find(search->library, "roctxRangeStop")) &&
 	    attach(search, PROBE_RANGE_STARTED, start))

@@ -19,6 +19,8 @@
 #define CHANNEL_POLL_NS (5 * NS_PER_MS)
 /* An edge reads every queue's index, and so costs more than a doorbell. */
 #define EDGE_COST 1.5
+/* ROCr's own queue is made out of the library's sight. */
+#define INTERNAL_LAUNCHES 16
 
 /* One program image of one process. */
 struct owner {
@@ -32,6 +34,8 @@ struct owner {
 	uint64_t virtual_pages, edges, dropped;
 	int64_t watched_ns, ended_ns, edge_ns;
 	bool lifted;
+	bool foreign_threads; /* its library names them in another PID namespace than the probes do
+			       */
 };
 
 struct regions {
@@ -39,7 +43,7 @@ struct regions {
 	ARRAY(struct owner *) owners;
 	ARRAY(bool) found; /* for each chosen function */
 	int listener;
-	uint64_t unmatched, dropped, dropped_by_probes;
+	uint64_t guessed, unmatched, dropped, dropped_by_probes;
 };
 
 struct regions *regions_start(struct station *station, struct error *error)
@@ -157,7 +161,7 @@ static void search(struct owner *owner, int64_t now_ns)
 		account_warn(
 			&station->account, "region_refused",
 			"PID %d runs under a seccomp filter, where a return probe could kill it, so "
-			"--region is not applied to it",
+			"--region and roctxRangeStart are left out; --ranges needs no probe",
 			owner->memory.pid);
 }
 
@@ -177,6 +181,7 @@ static void take_edge(void *context, struct edge_event *edge)
 	struct owner *owner = context;
 
 	owner->edge_ns = edge->event.time_ns;
+	owner->foreign_threads |= edge->event.pid != (uint32_t)owner->memory.pid;
 	if (owner->log && !region_log_add(owner->log, edge))
 		owner->regions->unmatched++;
 }
@@ -194,6 +199,8 @@ static void take_probed_edge(void *context, const struct edge_event *probed)
 			snprintf(edge.name, sizeof(edge.name), "%s",
 				 regions->station->options.functions[function->number]);
 	}
+	if (edge.name_address)
+		memory_read_string(&owner->memory, edge.name_address, edge.name, sizeof(edge.name));
 	owner->edges++;
 	take_edge(owner, &edge);
 }
@@ -295,13 +302,20 @@ int64_t regions_take_edges(struct regions *regions)
 	return wait_ns;
 }
 
-uint32_t regions_find(const struct regions *regions, pid_t pid, const struct raw_launch *raw)
+uint32_t regions_find(struct regions *regions, pid_t pid, const struct raw_launch *raw)
 {
 	const struct owner *owner = find_owner(regions, pid);
+	struct region_answer answer;
+	struct launch launch;
 
-	return owner && owner->edge_ns && owner->log
-		       ? region_log_find(owner->log, &raw->launch, raw->queue)
-		       : 0;
+	if (!owner || !owner->edge_ns || !owner->log)
+		return 0;
+	launch = raw->launch;
+	if (owner->foreign_threads)
+		launch.thread = 0;
+	answer = region_log_find(owner->log, &launch, raw->queue);
+	regions->guessed += answer.guessed;
+	return answer.region;
 }
 
 void regions_forget(struct regions *regions, int64_t before_ns)
@@ -339,6 +353,12 @@ void regions_sum_up(struct regions *regions)
 			     " edges of regions came too fast to be kept; launches near them "
 			     "have no region, or only its inner part",
 			     dropped);
+	if (regions->guessed > INTERNAL_LAUNCHES)
+		account_warn(&station->account, "regions_approximate",
+			     "%" PRIu64
+			     " launches were put in regions by their rough submit time, as their "
+			     "queue's position at the edges is unknown",
+			     regions->guessed);
 	if (regions->unmatched)
 		account_warn(&station->account, "regions_incomplete",
 			     "%" PRIu64

@@ -22,7 +22,7 @@ void regions_watch(struct regions *regions, pid_t pid);
 
 /* Call it before looking up launches. Returns when to be called again. */
 int64_t regions_take_edges(struct regions *regions);
-uint32_t regions_find(const struct regions *regions, pid_t pid, const struct raw_launch *raw);
+uint32_t regions_find(struct regions *regions, pid_t pid, const struct raw_launch *raw);
 /* Every launch that started before this time has been looked up. */
 void regions_forget(struct regions *regions, int64_t before_ns);
 

@@ -13,6 +13,8 @@
 #include "base/log.h"
 #include "capture/library.h"
 
+#define MAX_COPIES 8
+
 static const struct {
 	const char *name, *symbol;
 } hip_calls[] = {
@@ -93,6 +95,35 @@ static uint64_t find_code(const struct library *library, const char *symbol)
 	return address ? skip_landing_pad(library, address) : 0;
 }
 
+/* A wheel's copy and the system's may both be loaded. The one in use has loaded code. */
+static void choose_rocr(struct runtime *runtime)
+{
+	pid_t pid = runtime->memory->pid;
+
+	for (unsigned int copy = 0; copy < MAX_COPIES; copy++) {
+		struct library *rocr = library_open(pid, "hsa-runtime64", copy)
+					       ?: copy ? NULL
+						       : library_open(pid, NULL, 0);
+		uint64_t address = rocr ? library_find(rocr, "_amdgpu_r_debug") : 0;
+		struct rocr_debug debug;
+		bool in_use = address &&
+			      memory_read(runtime->memory, address, &debug, sizeof(debug)) &&
+			      debug.first;
+
+		if (!rocr)
+			return;
+		if (!in_use && runtime->debug) {
+			library_close(rocr);
+			continue;
+		}
+		library_close(runtime->rocr);
+		runtime->rocr = rocr;
+		runtime->debug = address;
+		if (in_use)
+			return;
+	}
+}
+
 struct runtime *runtime_open(const struct memory *memory, bool with_calls)
 {
 	struct runtime *runtime = calloc(1, sizeof(*runtime));
@@ -100,15 +131,12 @@ struct runtime *runtime_open(const struct memory *memory, bool with_calls)
 	if (!runtime)
 		return NULL;
 	runtime->memory = memory;
-	runtime->rocr =
-		library_open(memory->pid, "hsa-runtime64") ?: library_open(memory->pid, NULL);
-	if (runtime->rocr)
-		runtime->debug = library_find(runtime->rocr, "_amdgpu_r_debug");
+	choose_rocr(runtime);
 	if (!runtime->debug) {
 		runtime_close(runtime);
 		return NULL;
 	}
-	runtime->hip = library_open(memory->pid, "amdhip64");
+	runtime->hip = library_open(memory->pid, "amdhip64", 0);
 	runtime->doorbells[0] =
 		follow_stub(runtime, find_code(runtime->rocr, "hsa_signal_store_screlease"));
 	runtime->doorbells[1] = find_code(runtime->rocr, "hsa_signal_store_relaxed");

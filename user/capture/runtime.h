@@ -8,7 +8,7 @@
 struct runtime;
 
 /* NULL if the process has no ROCr with symbols. */
-struct runtime *runtime_open(const struct memory *memory, bool hip_calls);
+struct runtime *runtime_open(const struct memory *memory, bool with_calls);
 void runtime_close(struct runtime *runtime);
 
 /* The address of ROCr's list of code objects. */

@@ -19,9 +19,8 @@
 #define CHANNEL_EDGES 4096
 
 struct channel {
-	_Atomic uint64_t written, dropped;
-	_Alignas(64) _Atomic uint64_t taken;
-	_Alignas(64) struct edge_event edges[CHANNEL_EDGES];
+	_Atomic uint64_t written, dropped, taken;
+	struct edge_event edges[CHANNEL_EDGES];
 };
 
 static inline socklen_t channel_address(struct sockaddr_un *address, const char *name)

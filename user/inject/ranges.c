@@ -22,7 +22,7 @@
 static struct {
 	pthread_mutex_t lock;
 	struct channel *channel;
-	bool tried;
+	pid_t pid; /* 0 until it has tried to connect */
 	const volatile struct rocr_queue *queues[MAX_MARKS];
 } state = { .lock = PTHREAD_MUTEX_INITIALIZER };
 
@@ -77,6 +77,7 @@ static void write_edge(struct channel *channel, uint32_t kind, const char *name,
 	}
 	thread = thread ?: (uint32_t)syscall(SYS_gettid);
 	edge->event.time_ns = clock_now_ns();
+	edge->event.pid = state.pid;
 	edge->thread = thread;
 	edge->kind = kind;
 	edge->id = id;
@@ -97,9 +98,10 @@ static void send_edge(uint32_t kind, const char *name, uint64_t id)
 	int cause = errno;
 
 	pthread_mutex_lock(&state.lock);
-	if (!state.tried)
+	if (!state.pid) {
+		state.pid = getpid();
 		state.channel = open_channel();
-	state.tried = true;
+	}
 	if (state.channel)
 		write_edge(state.channel, kind, name, id);
 	pthread_mutex_unlock(&state.lock);
@@ -138,7 +140,7 @@ static void *find_real(const char *symbol, const void *ours, const void *caller)
 		if (!sought)                                                                       \
 			real = find_real(#function, function, __builtin_return_address(0));        \
 		sought = true;                                                                     \
-		real;                                                                              \
+		atomic_load(&real);                                                                \
 	})
 
 static void replace_queue(const void *old, const void *new)

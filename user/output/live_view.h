@@ -16,7 +16,7 @@ struct live_view {
 bool live_view_can_refresh(FILE *stream);
 
 /* Both take a struct live_view. */
-void live_view_refresh(void *view, const struct interval *interval);
+void live_view_refresh(void *context, const struct interval *interval);
 void live_view_append(void *view, const struct interval *interval);
 /* Takes the last refreshed frame off the screen. */
 void live_view_erase(struct live_view *view);

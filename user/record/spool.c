@@ -196,6 +196,10 @@ int spool_finish(struct spool *spool, struct error *error)
 	spool->stopping = true;
 	alarm_ring(&spool->alarm);
 	pthread_join(spool->thread, NULL);
+	if (spool->lost_launches || spool->lost_samples)
+		spool_add_warning(
+			spool, "writer_behind",
+			"launches or samples were dropped because the recording could not be written fast enough; put it on a faster disk");
 	if (!spool->failed)
 		spool->failed = write_waiting(spool) || writer_finish(spool->writer, &spool->error);
 	failed = spool->failed;

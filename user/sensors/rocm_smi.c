@@ -4,6 +4,7 @@
  */
 #include <dlfcn.h>
 #include <math.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -145,13 +146,19 @@ static void *smi_open(const char *pci, double *joules_per_count, struct error *e
 
 static bool smi_read(void *handle, struct sample *sample)
 {
+	/* Newer releases parse every device's table in one shared object, and lock only the device.
+	 */
+	static pthread_mutex_t one_at_a_time = PTHREAD_MUTEX_INITIALIZER;
 	const struct device *device = handle;
 	int64_t began_ns = clock_now_ns();
 	uint64_t timestamp;
 	float unit_uj;
+	int status;
 
-	if (device->get_energy(device->index, &sample->count, &unit_uj, &timestamp) ||
-	    sample->count == UINT64_MAX)
+	pthread_mutex_lock(&one_at_a_time);
+	status = device->get_energy(device->index, &sample->count, &unit_uj, &timestamp);
+	pthread_mutex_unlock(&one_at_a_time);
+	if (status || sample->count == UINT64_MAX)
 		return false;
 	sample->time_ns = clock_now_ns();
 	sample->power_w = sample->temperature_c = sample->clock_mhz = sample->busy_percent =

@@ -21,6 +21,8 @@
 #define VACANT_PERIOD_NS NS_PER_S
 /* A counter that stands still is recorded this often, to show that it does. */
 #define REPEAT_NS NS_PER_S
+#define TRIAL_READS 32
+#define BRIEF_READ_NS (100 * NS_PER_US)
 #define STUCK_NS (500 * NS_PER_MS)
 
 struct sampler {
@@ -52,9 +54,11 @@ struct sampler *sampler_new(struct open_sensor *sensor, const struct sampler_opt
 static void take_sample(struct sampler *sampler)
 {
 	struct sample sample = { .sensor = sampler->options.sensor };
-	int64_t began_ns = sampler->reading_since_ns = clock_now_ns(), took_ns;
-	bool good = sampler->sensor.source->read(sampler->sensor.handle, &sample);
+	int64_t began_ns = clock_now_ns(), took_ns;
+	bool good;
 
+	sampler->reading_since_ns = began_ns;
+	good = sampler->sensor.source->read(sampler->sensor.handle, &sample);
 	took_ns = clock_now_ns() - began_ns;
 	sampler->reading_since_ns = 0;
 	sampler->slowest_ns = MAX(sampler->slowest_ns, took_ns);
@@ -99,9 +103,14 @@ static void *run(void *context)
 	struct sampler *sampler = context;
 
 	scheduling_make_punctual("sampler");
-	while (!sampler->stopping) {
+	for (uint64_t reads = 1; !sampler->stopping; reads++) {
 		alarm_sleep(&sampler->alarm, pause_ns(sampler));
 		take_sample(sampler);
+		/* The driver may spin while the firmware answers; that must not preempt the
+		 * program. */
+		if (reads == TRIAL_READS &&
+		    clock_read_ns(CLOCK_THREAD_CPUTIME_ID) > TRIAL_READS * BRIEF_READ_NS)
+			scheduling_make_ordinary();
 	}
 	return NULL;
 }
