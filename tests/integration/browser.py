@@ -13,7 +13,7 @@ from selenium.webdriver.common.actions.wheel_input import ScrollOrigin  # noqa: 
 from selenium.webdriver.support.wait import WebDriverWait  # noqa: E402
 
 FLAGS = """--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking
-    --disable-component-update --disable-sync --window-size=1400,2000""".split()
+    --disable-component-update --disable-sync --window-size=1400,1000""".split()
 PREFIXES = {"": 1, "m": 1e-3, "µ": 1e-6, "n": 1e-9}
 
 

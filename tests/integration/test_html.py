@@ -1,8 +1,11 @@
 """`report --format html`, read in Chromium. Every test also fails on any console message."""
 
+import base64
+import json
 import os
 import pty
 import shutil
+import zlib
 
 import pytest
 
@@ -142,7 +145,7 @@ def test_late_reads_make_no_spikes_and_a_reset_makes_a_gap(show, tmp_path):
 
     lines = energy_csv(value=counter_j).splitlines(True)
     page = show(record(tmp_path, energy="".join(lines[:851] + lines[901:])))
-    assert amounts(page.hover(POWER, 0.3), "W") == pytest.approx([400], rel=0.06)
+    assert amounts(page.hover(POWER, 0.31), "W")[-1] == pytest.approx(400, rel=0.06)
     assert "readings of 20 ms" in page.text("#timeline-notes")
     assert page.hover(POWER, 0.875) == "No reading here"
     assert "read for 9" in page.text(".lane.power p")
@@ -180,6 +183,13 @@ def test_what_does_not_fit_is_summed_and_keeps_its_extremes(show, crowded, tmp_p
     assert amounts(summed, "J") == pytest.approx([25 * length_s], rel=0.02)
     around = [page.hover(POWER, time_s) for time_s in (99.75, 100, 100.25)]
     assert any("100 to 900 W" in text for text in around), around
+
+    data = json.loads(zlib.decompress(base64.b64decode(page.find("#data")[0].get_property("text"))))
+    (gpu,) = data["timeline"]["recordings"][0]["gpus"]
+    assert sum(gpu["bins"]["calls"]) == 300_000 and len(gpu["launches"]["name"]) == 1
+    assert sum(gpu["bins"]["energy_j"] + gpu["launches"]["energy_j"]) == pytest.approx(
+        sum(row["energy_j"] for row in data["report"]["rows"]), rel=1e-4
+    )
 
 
 HOSTILE = {

@@ -1,6 +1,6 @@
 /*
- * Power: readings are joined into steps no longer than the budget allows. A step holds whole
- * readings and their extremes, so its energy is exact and no spike is lost.
+ * Power: a reading is a block, as for the transients. Readings are joined into steps no longer than
+ * the budget allows. A step holds whole readings and their extremes, so no spike is lost.
  *
  * Launches: all are kept until the budget is full. Then the shortest are moved into bins of equal
  * length, and later ones that are as short go there at once. What is long enough to be seen on its
@@ -11,10 +11,11 @@
 #include <math.h>
 #include <string.h>
 
-#include "analysis/windows.h"
+#include "analysis/blocks.h"
 
-/* A window on the host's clock may hold 1 ms more or less; alone, it would be a false spike. */
-#define INEXACT_READING_NS (20 * NS_PER_MS)
+#define MAX_PENDING 4096
+
+typedef ARRAY(struct window) window_array;
 
 struct sketch {
 	const struct catalog *catalog;
@@ -22,7 +23,7 @@ struct sketch {
 	size_t max_launches, launch_count;
 	int64_t step_ns;
 	double *kernel_j;              /* by kernel */
-	struct sensor_window *pending; /* by sensor: the reading that is being gathered */
+	window_array *pending; /* by sensor */
 	bool failed;
 };
 
@@ -213,14 +214,16 @@ void sketch_add_charge(void *context, const struct charge *charge)
 		bin_the_shortest(sketch);
 }
 
-static void add_reading(struct sketch *sketch, const struct sensor_window *reading)
+static void add_block(struct sketch *sketch, struct overview_sensor *sensor, const struct block *block)
 {
-	struct overview_sensor *sensor = &sketch->overview->sensors.items[reading->sensor];
-	int64_t start_ns = reading->start_ns - sketch->catalog->start_ns;
-	int64_t end_ns = reading->end_ns - sketch->catalog->start_ns;
+	int64_t start_ns = block->start_ns - sketch->catalog->start_ns;
+	int64_t end_ns = block->end_ns - sketch->catalog->start_ns;
 	struct power_step *step;
 
-	if (end_ns <= start_ns || !is_shown(sketch, start_ns, end_ns))
+	/* By its last window, since even a run of exact ones begins with one that is not. */
+	sensor->smoothed |= !block->windows[block->count - 1].exact;
+	if (!(block->resolved || block->windows->exact) || end_ns <= start_ns ||
+	    !is_shown(sketch, start_ns, end_ns))
 		return;
 	if (!sensor->steps.count ||
 	    end_ns - sensor->steps.items[sensor->steps.count - 1].start_ns > sketch->step_ns) {
@@ -233,63 +236,45 @@ static void add_reading(struct sketch *sketch, const struct sensor_window *readi
 	}
 	step = &sensor->steps.items[sensor->steps.count - 1];
 	step->end_ns = end_ns;
-	if (isnan(reading->energy_j))
-		return;
 	step->covered_ns += end_ns - start_ns;
-	step->energy_j += reading->energy_j;
-	step->min_w = fmin(step->min_w, reading->energy_j / seconds(end_ns - start_ns));
-	step->max_w = fmax(step->max_w, reading->energy_j / seconds(end_ns - start_ns));
+	step->energy_j += block->energy_j;
+	step->min_w = fmin(step->min_w, block->power_w);
+	step->max_w = fmax(step->max_w, block->power_w);
 	step->readings++;
 }
 
-/* What is left before a reset or the end is too short to stand alone, so it joins the last step. */
-static void add_remainder(struct sketch *sketch, uint32_t id)
+/* Unless they are the last, the windows of the final block wait for those that may extend it. */
+static void add_pending(struct sketch *sketch, uint32_t sensor, bool last)
 {
-	struct overview_sensor *sensor = &sketch->overview->sensors.items[id];
-	struct sensor_window *rest = &sketch->pending[id];
-	size_t count = sensor->steps.count;
-	struct power_step *last = count ? &sensor->steps.items[count - 1] : NULL;
-	int64_t length_ns = rest->end_ns - rest->start_ns;
+	window_array *pending = &sketch->pending[sensor];
+	block_array blocks = { 0 };
+	size_t used = pending->count;
 
-	if (last && last->readings && last->end_ns == rest->start_ns - sketch->catalog->start_ns) {
-		float mean_w;
-
-		last->end_ns += length_ns;
-		last->covered_ns += length_ns;
-		last->energy_j += rest->energy_j;
-		mean_w = last->energy_j / seconds(last->covered_ns);
-		last->min_w = last->readings == 1 ? mean_w : fminf(last->min_w, mean_w);
-		last->max_w = last->readings == 1 ? mean_w : fmaxf(last->max_w, mean_w);
-	} else {
-		add_reading(sketch, rest);
-	}
-	*rest = (struct sensor_window){ 0 };
+	sketch->failed |= !blocks_make(&blocks, pending->items, pending->count, false);
+	if (!last && blocks.count > 1)
+		used = blocks.items[--blocks.count].windows - pending->items;
+	array_for_each(block, &blocks)
+		add_block(sketch, &sketch->overview->sensors.items[sensor], block);
+	pending->count -= used;
+	if (pending->count)
+		memmove(pending->items, pending->items + used, pending->count * sizeof(*pending->items));
+	array_free(&blocks);
 }
 
-void sketch_add_window(void *context, const struct sensor_window *window)
+void sketch_add_window(void *context, const struct sensor_window *shown)
 {
 	struct sketch *sketch = context;
-	struct sensor_window *reading = &sketch->pending[window->sensor];
-	bool begun = reading->end_ns > reading->start_ns || reading->energy_j > 0;
+	struct window window = {
+		.start_ns = shown->start_ns,
+		.end_ns = shown->end_ns,
+		.energy_j = shown->energy_j,
+		.usable = !isnan(shown->energy_j),
+		.exact = shown->exact,
+	};
 
-	if (isnan(window->energy_j)) {
-		add_remainder(sketch, window->sensor);
-		add_reading(sketch, window);
-		return;
-	}
-	if (!begun) {
-		*reading = *window;
-	} else {
-		reading->end_ns = window->end_ns;
-		reading->energy_j += window->energy_j;
-		sketch->overview->sensors.items[window->sensor].smoothed |= !window->exact;
-	}
-	/* An exact end does not make up for an inexact start. */
-	if (reading->end_ns - reading->start_ns >=
-	    (reading->exact && window->exact ? 1 : INEXACT_READING_NS)) {
-		add_reading(sketch, reading);
-		*reading = (struct sensor_window){ 0 };
-	}
+	sketch->failed |= !array_push(&sketch->pending[shown->sensor], window);
+	if (sketch->pending[shown->sensor].count >= MAX_PENDING)
+		add_pending(sketch, shown->sensor, false);
 }
 
 static int compare_starts(const void *left, const void *right)
@@ -314,7 +299,7 @@ bool sketch_finish(struct sketch *sketch)
 	struct overview *overview = sketch->overview;
 
 	for (uint32_t i = 0; i < overview->sensors.count; i++)
-		add_remainder(sketch, i);
+		add_pending(sketch, i, true);
 	for (size_t i = 0; i < overview->leader_count; i++)
 		name_kernel(sketch, overview->leaders[i]);
 	array_for_each(gpu, &overview->gpus) {
@@ -331,6 +316,8 @@ void sketch_free(struct sketch *sketch)
 {
 	if (!sketch)
 		return;
+	for (size_t i = 0; sketch->pending && i < sketch->catalog->sensors.count; i++)
+		array_free(&sketch->pending[i]);
 	free(sketch->kernel_j);
 	free(sketch->pending);
 	free(sketch);

@@ -21,7 +21,7 @@ enum {
 /* One or more whole readings in a row. */
 struct power_step {
 	int64_t start_ns, end_ns;
-	int64_t covered_ns; /* less than its length if the counter was reset; may be 0 */
+	int64_t covered_ns; /* less than its length if the counter was reset */
 	double energy_j;    /* of the covered time */
 	float min_w, max_w; /* among its readings */
 	uint32_t readings;

@@ -7,7 +7,7 @@
 #include "base/clock.h"
 #include "record/reader.h"
 
-/* For one page. When all are used up, they take about half of its 10 MB. */
+/* For one page. They leave about half of its 10 MB to the rows and their names. */
 #define MAX_STEPS 160000
 #define MAX_LAUNCHES 200000
 #define MAX_BINS 32000

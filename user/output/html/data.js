@@ -46,7 +46,7 @@ function decodeSpans(columns) {
 function decodeSensor({ id, host, baseline_w, cap_w, smoothed, steps: columns }) {
   const steps = decodeSpans(columns).map(({ fromS, toS, lengthS }, i) => {
     const coveredS = lengthS - columns.missing_ns[i] / 1e9;
-    const meanW = columns.mean_w[i] ?? 0;
+    const meanW = columns.mean_w[i];
     return {
       fromS,
       toS,

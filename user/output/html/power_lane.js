@@ -23,7 +23,6 @@ const LEVEL_SPACING = 24;
 function summarise(steps, span) {
   const power = { energyJ: 0, coveredS: 0, minW: Infinity, maxW: -Infinity, meanW: NaN };
   for (const step of touching(steps, span)) {
-    if (!step.readings) continue;
     const share = overlapS(step, span) / (step.toS - step.fromS);
     power.energyJ += share * step.energyJ;
     power.coveredS += share * step.coveredS;

@@ -206,7 +206,7 @@ export class Timeline {
       sensors.some((sensor) => sensor.steps.some((step) => step.readings > 1)) &&
         "Readings are kept in groups, each with its mean, lowest and highest.",
       sensors.some((sensor) => sensor.smoothed) &&
-        "Samples without firmware times are joined into readings of 20 ms, " +
+        "Samples without firmware times are joined into readings of 20 ms or more, " +
           "which a late sample can still make several percent too high or low.",
       data.report.hidden.rows > 0 && "It also shows the kernels that the table leaves out.",
       data.recordings.length > 1 &&
