@@ -22,7 +22,7 @@ struct sketch {
 	struct overview *overview;
 	size_t max_launches, launch_count;
 	int64_t step_ns;
-	double *kernel_j;              /* by kernel */
+	double *kernel_j;      /* by kernel */
 	window_array *pending; /* by sensor */
 	bool failed;
 };
@@ -214,7 +214,8 @@ void sketch_add_charge(void *context, const struct charge *charge)
 		bin_the_shortest(sketch);
 }
 
-static void add_block(struct sketch *sketch, struct overview_sensor *sensor, const struct block *block)
+static void add_block(struct sketch *sketch, struct overview_sensor *sensor,
+		      const struct block *block)
 {
 	int64_t start_ns = block->start_ns - sketch->catalog->start_ns;
 	int64_t end_ns = block->end_ns - sketch->catalog->start_ns;
@@ -257,24 +258,25 @@ static void add_pending(struct sketch *sketch, uint32_t sensor, bool last)
 		add_block(sketch, &sketch->overview->sensors.items[sensor], block);
 	pending->count -= used;
 	if (pending->count)
-		memmove(pending->items, pending->items + used, pending->count * sizeof(*pending->items));
+		memmove(pending->items, pending->items + used,
+			pending->count * sizeof(*pending->items));
 	array_free(&blocks);
 }
 
-void sketch_add_window(void *context, const struct sensor_window *shown)
+void sketch_add_window(void *context, const struct sensor_window *window)
 {
 	struct sketch *sketch = context;
-	struct window window = {
-		.start_ns = shown->start_ns,
-		.end_ns = shown->end_ns,
-		.energy_j = shown->energy_j,
-		.usable = !isnan(shown->energy_j),
-		.exact = shown->exact,
+	struct window copy = {
+		.start_ns = window->start_ns,
+		.end_ns = window->end_ns,
+		.energy_j = window->energy_j,
+		.usable = !isnan(window->energy_j),
+		.exact = window->exact,
 	};
 
-	sketch->failed |= !array_push(&sketch->pending[shown->sensor], window);
-	if (sketch->pending[shown->sensor].count >= MAX_PENDING)
-		add_pending(sketch, shown->sensor, false);
+	sketch->failed |= !array_push(&sketch->pending[window->sensor], copy);
+	if (sketch->pending[window->sensor].count >= MAX_PENDING)
+		add_pending(sketch, window->sensor, false);
 }
 
 static int compare_starts(const void *left, const void *right)
