@@ -7,7 +7,7 @@ import shutil
 import pytest
 from planted import Call, by_key, in_turn, plant, sheet, table, true_j
 from pytest import approx
-from recordings import report, run, sql
+from recordings import codes, report, run, sql
 
 # 17 calls of 3 J at 300 W and 3 of 10 J at 500 W; then two kernels too short for the sensor.
 LONG = list(in_turn(300_000, [("long", 10_000, 200, 1000)] * 17 + [("long", 20_000, 400, 4000)] * 3,
@@ -128,6 +128,24 @@ def test_work_in_all_per_call_and_for_the_run(recording):
 def test_work_counts_rows_whether_or_not_they_show(recording, options):
     found = work(recording, "hot|warm=100:op", *options)
     assert found["per_joule"] == approx(100 / true_j(SHORT), rel=0.003)
+
+
+def test_a_neighbours_kernels_are_left_out(copy):
+    sql(copy, "INSERT INTO processes (id, host, pid, in_scope) VALUES (1, 0, 99, 0)")
+    sql(copy, "UPDATE launches SET process = 1 WHERE grid_x >= 1000")
+    result = report(copy, "--hist", "--work", "1:op")
+    assert sum(level["measured_j"] for level in result["power_levels"]) == 0
+    (found,) = result["work"]
+    assert found["energy_j"] == approx(result["sensors"][0]["energy_j"] - 81, rel=0.003)
+    assert found["per_joule_low"] < found["per_joule"] < found["per_joule_high"]
+
+
+def test_a_baseline_found_late_is_named(tmp_path):
+    """On a shared sensor, a call's joules depend on a baseline that only the last rest shows."""
+    calls = list(in_turn(0, [("busy", 1_000_000, 100)] * 49))
+    path = plant(tmp_path, calls, 52_000, "--share", "0+1")
+    assert "histograms_differ" in codes(report(path, "--hist"))
+    assert "histograms_differ" not in codes(report(path, "--hist", "--baseline", 100))
 
 
 def test_work_of_a_call_that_the_time_cuts_is_cut_too(tmp_path):

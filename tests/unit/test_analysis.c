@@ -419,6 +419,29 @@ static void test_books_balance_on_any_input(void **state)
 	}
 }
 
+static void test_details_and_windows_take_any_input(void **state)
+{
+	(void)state;
+	for (uint64_t seed = 0; seed < 240; seed++) {
+		struct analysis_options options = {
+			.baseline_w = NAN,
+			.focus = { { true, true, true },
+				   .split_by_grid = seed % 2,
+				   .from_s = seed % 3 * 0.01,
+				   .to_s = seed % 4 * 0.05 },
+		};
+		struct analysis *analysis = analysis_new(&catalog, &options);
+		const struct state_totals *states;
+
+		feed_nonsense(analysis, &(struct random){ seed }, seed >= 120);
+		finish(analysis);
+		states = profile.sensors.items->transients.states;
+		assert_near(states[STATE_ALL].energy_j, profile.sensors.items->energy_j, 1e-6);
+		array_for_each(row, &profile.rows)
+			assert_in_range(row->histograms.energy_mj.count, 0, row->calls);
+	}
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -435,6 +458,7 @@ int main(void)
 		TEST(test_launches_that_pile_up_without_samples_go_unmeasured),
 		TEST(test_charges_follow_a_baseline_that_is_found_late),
 		TEST(test_books_balance_on_any_input),
+		TEST(test_details_and_windows_take_any_input),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

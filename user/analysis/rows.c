@@ -168,32 +168,32 @@ static char *grid_key(const char *name, uint64_t items)
 	return length < 0 ? NULL : key;
 }
 
-bool rows_name(const struct rows *rows, struct row *row)
+bool rows_name(const struct rows *rows, const struct row *row, struct profile_row *result)
 {
 	const struct catalog *catalog = rows->catalog;
-	struct profile_row *draft = &row->draft;
 	const char *name;
 
 	if (rows->options->by == BY_PROCESS) {
 		const struct process *process = &catalog->processes.items[row->id];
 
-		draft->key = rows_numbered_key(catalog, process->host, process->pid);
+		result->key = rows_numbered_key(catalog, process->host, process->pid);
 		name = process->command;
 	} else if (rows->options->by == BY_GPU) {
 		const struct gpu *gpu = &catalog->gpus.items[row->id];
 
-		draft->key = rows_numbered_key(catalog, gpu->host, gpu->number);
+		result->key = rows_numbered_key(catalog, gpu->host, gpu->number);
 		name = gpu->model;
 	} else if (rows->options->by == BY_REGION) {
 		name = row->id ? catalog->regions.items[row->id - 1] : NO_REGION_NAME;
-		draft->key = strdup(name);
+		result->key = strdup(name);
 	} else {
 		name = row->group ? row->group->name : catalog->kernels.items[row->id].name;
-		draft->key = rows->options->focus.split_by_grid ? grid_key(name, draft->grid_least)
-								: strdup(name);
+		result->key = rows->options->focus.split_by_grid
+				      ? grid_key(name, result->grid_least)
+				      : strdup(name);
 	}
-	draft->name = strdup(name ? name : "");
-	return draft->key && draft->name;
+	result->name = strdup(name ? name : "");
+	return result->key && result->name;
 }
 
 void rows_free(struct rows *rows)

@@ -40,8 +40,8 @@ bool rows_init(struct rows *rows, const struct catalog *catalog,
 uint32_t rows_find(struct rows *rows, const struct launch *launch);
 /* What sets the launch's row apart, beside its kernel, process and GPU. */
 uint32_t rows_variant(const struct rows *rows, const struct launch *launch);
-/* Gives the row's draft its key and name. False when memory runs out. */
-bool rows_name(const struct rows *rows, struct row *row);
+/* Gives the row's result its key and name. False when memory runs out. */
+bool rows_name(const struct rows *rows, const struct row *row, struct profile_row *result);
 void rows_free(struct rows *rows);
 
 /* 0 if unknown. */

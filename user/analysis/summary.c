@@ -19,7 +19,8 @@
 #define KNOWN_PART 0.75
 
 struct sum {
-	struct profile_row *row;
+	struct profile_row
+		row; /* starts as its draft, whose memory it borrows until it is stored */
 	double measured_s, basis_s[BASIS_COUNT];
 };
 
@@ -49,16 +50,16 @@ static double add_entry(struct sum *sum, const struct entry *entry, const struct
 	double higher_w = baseline->high_w - baseline->power_w;
 	double alone_s = account->sensor_s - account->baseline_s;
 
-	sum->row->energy_j += energy_j;
-	sum->row->energy_low_j += MAX(
+	sum->row.energy_j += energy_j;
+	sum->row.energy_low_j += MAX(
 		energy_j - hypot(account->below_j, alone_s * (alone_s > 0 ? higher_w : lower_w)),
 		0);
-	sum->row->energy_high_j +=
+	sum->row.energy_high_j +=
 		energy_j + hypot(account->above_j, alone_s * (alone_s > 0 ? lower_w : higher_w));
-	sum->row->dynamic_j += dynamic_j;
-	sum->row->dynamic_low_j +=
+	sum->row.dynamic_j += dynamic_j;
+	sum->row.dynamic_low_j +=
 		MAX(dynamic_j - account->below_j - higher_w * account->sensor_s, MIN(dynamic_j, 0));
-	sum->row->dynamic_high_j += dynamic_j + account->above_j + lower_w * account->sensor_s;
+	sum->row.dynamic_high_j += dynamic_j + account->above_j + lower_w * account->sensor_s;
 	sum->measured_s += account->busy_s;
 	for (int basis = 0; basis < BASIS_COUNT; basis++)
 		sum->basis_s[basis] += account->basis_s[basis];
@@ -73,12 +74,12 @@ static void add_details(const struct ledger *ledger, struct profile_sensor *out,
 		double gap_s = ledger->entries.items[row].gap_s;
 
 		if (gap_s > 0) {
-			sums[row].row->waits.gap_j += gpu_w * gap_s;
+			sums[row].row.waits.gap_j += gpu_w * gap_s;
 			out->gap_j += gpu_w * gap_s;
 		}
 	}
 	for (size_t row = 0; row < ledger->watch.spikes.count; row++)
-		row_spikes_add(&sums[row].row->spikes, &ledger->watch.spikes.items[row]);
+		row_spikes_add(&sums[row].row.spikes, &ledger->watch.spikes.items[row]);
 }
 
 static void close_books(const struct ledger *ledger, struct profile_sensor *out, struct sum *sums)
@@ -176,7 +177,7 @@ static enum basis basis_of(const struct sum *sum, double time_s)
 static struct profile_row finish_row(const struct sum *sum, const struct usage *usage,
 				     double limit_w)
 {
-	struct profile_row row = *sum->row;
+	struct profile_row row = sum->row;
 
 	row.calls = usage->calls;
 	/* Time without energy would make the power wrong, so it is kept apart. */
@@ -212,12 +213,13 @@ static bool add_rows(const struct summary_input *input, const struct sum *sums,
 
 		if (row->usage.calls == 0)
 			continue;
-		if (!rows_name(input->rows, row) ||
-		    !array_push(&profile->rows,
+		if (!array_push(&profile->rows,
 				finish_row(&sums[i], &row->usage,
 					   sums[i].measured_s > 0 ? limit_w : UNKNOWN_LIMIT_W)))
 			return false;
 		row->draft = (struct profile_row){ 0 };
+		if (!rows_name(input->rows, row, &profile->rows.items[profile->rows.count - 1]))
+			return false;
 	}
 	if (profile->rows.count > 0)
 		qsort(profile->rows.items, profile->rows.count, sizeof(*profile->rows.items),
@@ -265,7 +267,7 @@ bool summary_write(const struct summary_input *input, struct profile *profile)
 	bool ok = sums;
 
 	for (size_t i = 0; ok && i < input->rows->list.count; i++)
-		sums[i].row = &input->rows->list.items[i].draft;
+		sums[i].row = input->rows->list.items[i].draft;
 	for (size_t i = 0; ok && i < input->catalog->sensors.count; i++)
 		ok = add_sensor(input->ledgers[i], sums, profile);
 	ok = ok && add_rows(input, sums, profile) && warn_of_unmeasured(input, profile);

@@ -62,11 +62,12 @@ static const char *const sort_names[] = {
 
 static const char *const split_names[] = { "grid", NULL };
 
-/* argp exits. */
 static void need_memory(struct argp_state *state, bool present)
 {
-	if (!present)
-		argp_failure(state, EXIT_FAILURE, ENOMEM, "cannot keep the options");
+	if (present)
+		return;
+	argp_failure(state, EXIT_FAILURE, ENOMEM, "cannot keep the options");
+	__builtin_unreachable(); /* argp has exited */
 }
 
 static char *copy(struct argp_state *state, const char *text, size_t length)
@@ -121,24 +122,24 @@ static void add_work(struct argp_state *state, struct selection *selection, cons
 	const char *equals = strrchr(value, '='), *unit;
 	struct work_rule rule = { 0 };
 	size_t length;
-	char *end;
+	char *end, *pattern;
 
 	rule.amount = strtod(equals ? equals + 1 : value, &end);
 	unit = *end == ':' ? end + 1 : "";
 	length = strcspn(unit, "/");
 	rule.per_call = !strcmp(unit + length, PER_CALL);
-	if (equals && equals > value)
-		rule.pattern = copy(state, value, equals - value);
+	pattern = equals && equals > value ? copy(state, value, equals - value) : NULL;
 	if (!(rule.amount > 0) || !isfinite(rule.amount) || !length ||
-	    (unit[length] && !(rule.per_call && rule.pattern)))
+	    (unit[length] && !(rule.per_call && pattern)))
 		argp_error(
 			state,
 			"--work takes REGEX=AMOUNT:UNIT for the matching rows' total, "
 			"REGEX=AMOUNT:UNIT/call for each of their calls, or AMOUNT:UNIT for the whole "
 			"run, with AMOUNT above 0; not '%s'",
 			value);
-	if (rule.pattern)
-		compile(state, "--work", rule.pattern, &rule.regex);
+	if (pattern)
+		compile(state, "--work", pattern, &rule.regex);
+	rule.pattern = pattern;
 	rule.unit = copy(state, unit, length);
 	need_memory(state, array_push(&selection->works, rule));
 }

@@ -2,10 +2,8 @@
 #include "output/table.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <string.h>
 
-#include "output/figures.h"
 #include "output/format.h"
 
 struct totals {
@@ -14,55 +12,12 @@ struct totals {
 	bool one_timing;
 };
 
-/* Rounded outward, so that the table never claims more than the analysis did. */
-struct cell table_interval(const struct profile_row *row)
-{
-	double below = 100 * (1 - row->energy_low_j / row->energy_j) - 1e-9;
-	double above = 100 * (row->energy_high_j / row->energy_j - 1) - 1e-9;
-	double wider = MAX(below, above);
-
-	if (!(row->energy_j > 0))
-		return row->energy_high_j > 0
-			       ? cell_format("<%s", figure_joules(row->energy_high_j).text)
-			       : cell_format("-");
-	if (wider <= 9.9)
-		return cell_format("+-%.1f%%", MAX(0.1, ceil(10 * wider) / 10));
-	if (wider < 100 && fabs(above - below) < 0.25 * wider)
-		return cell_format("+-%.0f%%", ceil(wider));
-	if (above > 999)
-		return cell_format("<%s", figure_joules(row->energy_high_j).text);
-	return cell_format("-%.0f/+%.0f%%", fabs(ceil(below)), fabs(ceil(above)));
-}
-
 struct cell table_grid_range(const struct profile_row *row)
 {
 	if (row->grid_least == row->grid_most)
 		return row->grid_most ? cell_format("%" PRIu64, row->grid_most) : cell_format("?");
 	return cell_format("%s-%s", figure_number(row->grid_least).text,
 			   figure_number(row->grid_most).text);
-}
-
-char *table_row_label(const struct profile *profile, const struct profile_row *row)
-{
-	char *label;
-
-	if (profile->by == BY_KERNEL || profile->by == BY_REGION)
-		return strdup(row->name);
-	if (asprintf(&label, "%s%s%s", row->key, *row->name ? " " : "", row->name) < 0)
-		return NULL;
-	return label;
-}
-
-const char *table_row_heading(const struct profile *profile)
-{
-	static const char *const headings[] = {
-		[BY_KERNEL] = "KERNEL",
-		[BY_PROCESS] = "PROCESS",
-		[BY_GPU] = "GPU",
-		[BY_REGION] = "REGION",
-	};
-
-	return headings[profile->by];
 }
 
 size_t table_row_count(const struct page *page, const struct profile *profile, size_t limit)
@@ -84,7 +39,7 @@ static char *fill_row(const void *data, size_t index, struct cell *cells)
 	const struct profile_row *row = &totals->profile->rows.items[index];
 
 	*cells++ = figure_joules(row->energy_j);
-	*cells++ = table_interval(row);
+	*cells++ = figure_interval(row);
 	*cells++ = share(totals, row->energy_j);
 	*cells++ = figure_joules(row->dynamic_j);
 	*cells++ = cell_format("%" PRIu64, row->calls);
@@ -93,7 +48,7 @@ static char *fill_row(const void *data, size_t index, struct cell *cells)
 	*cells++ = cell_format("%s", row_timing_names[row->timing]);
 	*cells++ = cell_format("%s", basis_names[row->basis]);
 	*cells++ = table_grid_range(row);
-	return table_row_label(totals->profile, row);
+	return figure_row_name(totals->profile, row);
 }
 
 static void print_rows(struct page *page, const struct totals *totals)
@@ -114,7 +69,7 @@ static void print_rows(struct page *page, const struct totals *totals)
 			{ "BASIS", .left_aligned = true },
 			{ "GRID", .hidden = !profile->split_by_grid },
 		},
-		.name_heading = table_row_heading(profile),
+		.name_heading = figure_row_heading(profile),
 		.row_count = table_row_count(page, profile, TERMINAL_ROWS),
 		.fill = fill_row,
 		.data = totals,

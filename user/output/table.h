@@ -2,17 +2,12 @@
 #ifndef OUTPUT_TABLE_H
 #define OUTPUT_TABLE_H
 
-#include "base/profile.h"
-#include "output/page.h"
+#include "output/row_figures.h"
 
-/* These two are allocated, or NULL if memory runs out. */
-char *table_row_label(const struct profile *profile, const struct profile_row *row);
+/* Allocated, or NULL if memory runs out. */
 char *table_sensor_label(const struct profile *profile, const struct profile_sensor *sensor);
-
-const char *table_row_heading(const struct profile *profile);
 /* How many rows to show: on a terminal at most `limit`, unless the user has set one. */
 size_t table_row_count(const struct page *page, const struct profile *profile, size_t limit);
-struct cell table_interval(const struct profile_row *row);
 /* The sizes in a row of a split by grid. */
 struct cell table_grid_range(const struct profile_row *row);
 

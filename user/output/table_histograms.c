@@ -3,7 +3,6 @@
 #include <math.h>
 #include <string.h>
 
-#include "output/figures.h"
 #include "output/shorten.h"
 #include "output/table.h"
 #include "output/text.h"
@@ -87,7 +86,7 @@ static void print_means(struct page *page, const struct profile_row *row)
 		page_paragraph(page, "  Mean unknown: some of its time has no energy readings.");
 	else
 		page_paragraph(page, "  Mean of all calls: %s mJ (%s), %s",
-			       figure_number(1e3 * call_j).text, table_interval(&call_mj).text,
+			       figure_number(1e3 * call_j).text, figure_interval(&call_mj).text,
 			       item.text);
 }
 
@@ -149,7 +148,7 @@ static void print_rows(struct page *page, const struct profile *profile)
 	bool ready = labels;
 
 	for (size_t i = 0; ready && i < count; i++) {
-		char *label = table_row_label(profile, &profile->rows.items[i]);
+		char *label = figure_row_name(profile, &profile->rows.items[i]);
 
 		labels[i] = label ? text_as_printable(label) : NULL;
 		ready = labels[i];

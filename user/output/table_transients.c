@@ -3,7 +3,6 @@
 #include <math.h>
 #include <string.h>
 
-#include "output/figures.h"
 #include "output/table.h"
 
 /* Less host-timed time than this part is a hiccup of the firmware's clock. */
@@ -136,7 +135,7 @@ static char *fill_cause(const void *data, size_t index, struct cell *cells)
 	*cells++ = whole(row->spikes.peak_w, true);
 	*cells++ = figure_joules(row->spikes.excess_j);
 	*cells++ = table_grid_range(row);
-	return table_row_label(causes, row);
+	return figure_row_name(causes, row);
 }
 
 static void print_causes(struct page *page, const struct profile *profile)
@@ -148,7 +147,7 @@ static void print_causes(struct page *page, const struct profile *profile)
 			     { "PEAK W" },
 			     { "EXCESS J" },
 			     { "GRID", .hidden = !profile->split_by_grid } },
-		.name_heading = table_row_heading(profile),
+		.name_heading = figure_row_heading(profile),
 		.fill = fill_cause,
 		.data = &causes,
 	};

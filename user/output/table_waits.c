@@ -2,7 +2,6 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "output/figures.h"
 #include "output/table.h"
 
 static struct cell approximately(bool approximate, struct cell cell)
@@ -38,7 +37,7 @@ static char *fill_row(const void *data, size_t index, struct cell *cells)
 	*cells++ = isnan(waits->gap_j) ? cell_format("?")
 				       : approximately(polled, figure_joules(waits->gap_j));
 	*cells++ = table_grid_range(row);
-	return table_row_label(profile, row);
+	return figure_row_name(profile, row);
 }
 
 void table_print_waits(struct page *page, const struct profile *profile)
@@ -53,7 +52,7 @@ void table_print_waits(struct page *page, const struct profile *profile)
 			{ "GAP J" },
 			{ "GRID", .hidden = !profile->split_by_grid },
 		},
-		.name_heading = table_row_heading(profile),
+		.name_heading = figure_row_heading(profile),
 		.row_count = table_row_count(page, profile, TERMINAL_ROWS),
 		.fill = fill_row,
 		.data = profile,

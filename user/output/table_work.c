@@ -2,7 +2,6 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "output/figures.h"
 #include "output/table.h"
 
 /* To the digits that figure_number() shows, and away from the estimate. */
@@ -31,21 +30,22 @@ static void print_ratio(struct page *page, const struct work *work)
 				       : bound(work->per_joule_high, ceil).text);
 }
 
-static void print_terms(struct page *page, const struct work *work)
+static void print_terms(struct page *page, const struct work *work, bool windowed)
 {
+	const char *when = windowed ? " in the chosen time" : "";
 	struct cell joules = figure_joules(work->energy_j);
 
 	if (!work->pattern)
 		page_paragraph(
 			page,
-			"  %.10g %s in all, for %s J on the sensors that it used, idle time included",
-			work->given, work->unit, joules.text);
+			"  %.10g %s in all, for %s J%s on the sensors that it used, idle time included",
+			work->given, work->unit, joules.text, when);
 	else
-		page_paragraph(page,
-			       "  %.10g %s %s %" PRIu64 " call%s in %" PRIu64 " row%s, for %s J",
-			       work->given, work->unit,
-			       work->per_call ? "in each of" : "in all, over", work->calls,
-			       plural(work->calls), work->rows, plural(work->rows), joules.text);
+		page_paragraph(
+			page, "  %.10g %s %s %" PRIu64 " call%s in %" PRIu64 " row%s, for %s J%s",
+			work->given, work->unit, work->per_call ? "in each of" : "in all, over",
+			work->calls, plural(work->calls), work->rows, plural(work->rows),
+			joules.text, when);
 }
 
 void table_print_work(struct page *page, const struct profile *profile)
@@ -53,7 +53,7 @@ void table_print_work(struct page *page, const struct profile *profile)
 	array_for_each(work, &profile->works) {
 		print_ratio(page, work);
 		if (!work->unknown_because)
-			print_terms(page, work);
+			print_terms(page, work, profile->from_s > 0 || profile->to_s > 0);
 	}
 	fputc('\n', page->stream);
 }
