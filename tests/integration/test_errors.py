@@ -59,6 +59,8 @@ def test_existing_recording_is_kept_unless_forced(node):
     (["-a", "--rate", "0"], "--rate"),
     (["-a", "-d", "nan"], "-d"),
     (["-a", "--cpu", "3-1"], "0,4-7"),
+    (["-a", "--format", "html"], "html"),
+    (["-a", "--ranges"], "-- COMMAND"),
     (["-a", "--hip-calls", "--probe", "never"], "needs probes"),
 ])
 def test_wrong_usage(arguments, hint):

@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/scheduling.h"
 #include "cli/options.h"
+#include "output/format.h"
 
 #define MAX_DURATION_S 1e9
 #define MIN_INTERVAL_S 0.05
@@ -90,6 +91,10 @@ static void conclude(struct argp_state *state, struct trace_options *options)
 	if ((capture->hip_calls || options->functions.count) && capture->probe == PROBE_NEVER)
 		argp_error(state, "%s needs probes; leave out --probe never",
 			   capture->hip_calls ? "--hip-calls" : "--region");
+	if (options->reporting.format->draw)
+		argp_error(
+			state,
+			"for HTML, keep the recording with -o FILE and run `report FILE --format html`");
 	if (options->ranges && !options->command)
 		argp_error(
 			state,
