@@ -31,7 +31,8 @@ static bool describe(const struct workload *workload, struct catalog *catalog)
 	for (uint32_t i = 0; ok && i < workload->gpus; i++)
 		ok = array_push(&catalog->gpus, ((struct gpu){ .number = i }));
 	for (uint32_t i = 0; ok && i < workload->names; i++)
-		ok = array_push(&catalog->kernels, (struct kernel){ 0 });
+		ok = array_push(&catalog->kernels, (struct kernel){ 0 }) &&
+		     asprintf(&catalog->kernels.items[i].name, "kernel%u", i) > 0;
 	return ok;
 }
 
