@@ -75,14 +75,15 @@ def test_a_phase_across_two_stretches_is_no_spike(tmp_path):
     assert found["states"]["all"]["time_s"] == approx(50)
 
 
+@pytest.mark.parametrize("every_ms", [47, 50, 53])
 @pytest.mark.parametrize("shift_ms", [8, -8])
-def test_host_timestamps_make_no_peak(tmp_path, shift_ms):
+def test_host_timestamps_make_no_peak(tmp_path, shift_ms, every_ms):
     """Now and then the reader stalls between a read and its timestamp."""
     path = plant(tmp_path, STEADY, 1500, exact=False)
-    sql(path, "DELETE FROM samples WHERE time_ns / 1000000 % 53 - 20 BETWEEN ? AND ?",
-        *((1, 9) if shift_ms > 0 else (-9, -1)))
-    sql(path, "UPDATE samples SET time_ns = time_ns + ? WHERE time_ns / 1000000 % 53 = 20",
-        shift_ms * 1_000_000)
+    sql(path, "DELETE FROM samples WHERE time_ns / 1000000 % ? - 20 BETWEEN ? AND ?",
+        every_ms, *((1, 9) if shift_ms > 0 else (-9, -1)))
+    sql(path, "UPDATE samples SET time_ns = time_ns + ? WHERE time_ns / 1000000 % ? = 20",
+        shift_ms * 1_000_000, every_ms)
     sql(path, "UPDATE samples SET time_ns = time_ns + time_ns / 1000000 * 7919 % 600 * 1000")
     found = transients(path)
     assert found["peak_w"] == approx(200, rel=0.06) and found["peak_length_s"] >= 0.02

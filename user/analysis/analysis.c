@@ -42,7 +42,7 @@ struct analysis *analysis_new(const struct catalog *catalog, const struct analys
 	};
 	if (rows_init(&analysis->rows, catalog, &analysis->options))
 		return analysis;
-	free(analysis);
+	analysis_free(analysis);
 	return NULL;
 }
 
@@ -79,27 +79,33 @@ static double reported_s(const struct analysis *analysis, int64_t start_ns, int6
 	return end_ns > start_ns ? seconds(end_ns - start_ns) : 0;
 }
 
-static void add_usage(struct usage *usage, const struct launch *launch, double time_s)
+static void add_usage(struct usage *usage, const struct launch *launch, double time_s, double share)
 {
+	uint64_t items = launch_items(launch);
+
+	usage->grid_least = usage->calls ? MIN(usage->grid_least, items) : items;
+	usage->grid_most = MAX(usage->grid_most, items);
 	usage->calls++;
 	usage->polled_calls += launch->timing == TIMING_POLLED;
 	usage->time_s += time_s;
+	usage->whole_calls += share;
 }
 
 static bool count_launch(struct analysis *analysis, const struct launch *launch,
 			 const struct span *span)
 {
+	const struct details *details = &analysis->options.focus.details;
 	double time_s = reported_s(analysis, span->start_ns, span->end_ns);
 	double length_s = seconds(span->end_ns - span->start_ns);
-	struct row *row = &analysis->rows.list.items[span->key.row];
+	double share = time_s < length_s ? time_s / length_s : 1;
+	uint32_t row = span->key.row;
 
-	if (span->key.row == ROW_OTHERS ||
-	    !time_range_holds(analysis->range, span->start_ns, span->end_ns))
+	if (row == ROW_OTHERS || !time_range_holds(analysis->range, span->start_ns, span->end_ns))
 		return true;
-	add_usage(&row->usage, launch, time_s);
-	add_usage(&analysis->gpus.items[launch->gpu], launch, time_s);
-	return calls_add_launch(&row->draft, launch, time_s < length_s ? time_s / length_s : 1,
-				&analysis->options.focus.details);
+	add_usage(&analysis->rows.usages.items[row], launch, time_s, share);
+	add_usage(&analysis->gpus.items[launch->gpu], launch, time_s, share);
+	return !(details->histograms || details->waits) ||
+	       calls_add_launch(&analysis->rows.list.items[row].draft, launch, share, details);
 }
 
 /* The time for which a GPU had nothing to run goes to the launch that ended the wait. */

@@ -35,9 +35,6 @@ bool calls_add_launch(struct profile_row *row, const struct launch *launch, doub
 {
 	uint64_t items = launch_items(launch);
 
-	row->whole_calls += share;
-	row->grid_least = row->grid_most ? MIN(row->grid_least, items) : items;
-	row->grid_most = MAX(row->grid_most, items);
 	if (row->filtered)
 		return true;
 	if (details->waits && !add_delay(&row->waits, launch))

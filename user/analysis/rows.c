@@ -14,11 +14,17 @@ struct verdict {
 	uint64_t listed_sizes; /* a bit for each of its group's rows that lists it */
 };
 
+static bool add_row(struct rows *rows, struct row row)
+{
+	return array_reserve(&rows->list, rows->list.count + 1) &&
+	       array_push(&rows->usages, (struct usage){ 0 }) && array_push(&rows->list, row);
+}
+
 bool rows_init(struct rows *rows, const struct catalog *catalog,
 	       const struct analysis_options *options)
 {
 	*rows = (struct rows){ .catalog = catalog, .options = options };
-	return array_push(&rows->list, (struct row){ 0 });
+	return add_row(rows, (struct row){ 0 });
 }
 
 uint64_t launch_items(const struct launch *launch)
@@ -59,6 +65,9 @@ static struct verdict *judge(struct rows *rows, uint32_t kernel)
 {
 	const regex_t *filter = rows->options->focus.filter;
 
+	/* Without patterns, all kernels can share one. */
+	if (!filter && !rows->options->groups.count)
+		kernel = 0;
 	while (rows->verdicts.count <= kernel) {
 		const char *name = rows->catalog->kernels.items[rows->verdicts.count].name;
 		struct verdict verdict = { .group = group_of(rows->options, name) };
@@ -126,7 +135,7 @@ uint32_t rows_find(struct rows *rows, const struct launch *launch)
 	if (!*slot) {
 		struct row row = { id, verdict->group, .draft.filtered = verdict->filtered };
 
-		if (!array_push(&rows->list, row))
+		if (!add_row(rows, row))
 			return ROW_NO_MEMORY;
 		*slot = rows->list.count - 1;
 	}
@@ -201,6 +210,7 @@ void rows_free(struct rows *rows)
 	array_for_each(row, &rows->list)
 		profile_row_free(&row->draft);
 	array_free(&rows->list);
+	array_free(&rows->usages);
 	array_free(&rows->levels);
 	array_free(&rows->verdicts);
 	array_free(&rows->slots);

@@ -14,21 +14,22 @@
 /* What is known of launches without any sensor. Times are clipped to the reported time. */
 struct usage {
 	uint64_t calls, polled_calls;
-	double time_s;
+	double time_s, whole_calls;
+	uint64_t grid_least, grid_most;
 };
 
 struct row {
 	uint32_t id;               /* of its kernel, process or GPU; of its region plus 1 */
 	const struct group *group; /* that it stands for instead; else NULL */
-	struct usage usage;
-	struct profile_row draft; /* all but its name and what the ledgers know */
+	struct profile_row draft;  /* its members and what is known of single calls */
 };
 
 struct rows {
 	const struct catalog *catalog;
 	const struct analysis_options *options;
 	ARRAY(struct row) list;
-	power_level_array levels;       /* of all the rows that pass the filter */
+	ARRAY(struct usage) usages; /* beside it, so that a plain report touches little memory */
+	power_level_array levels;   /* of all the rows that pass the filter */
 	ARRAY(struct verdict) verdicts; /* by kernel */
 	ARRAY(uint32_t) slots;          /* indices into `list`; 0 until one is needed */
 };

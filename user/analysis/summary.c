@@ -180,6 +180,9 @@ static struct profile_row finish_row(const struct sum *sum, const struct usage *
 	struct profile_row row = sum->row;
 
 	row.calls = usage->calls;
+	row.whole_calls = usage->whole_calls;
+	row.grid_least = usage->grid_least;
+	row.grid_most = usage->grid_most;
 	/* Time without energy would make the power wrong, so it is kept apart. */
 	row.time_s = sum->measured_s > 0 ? sum->measured_s : usage->time_s;
 	row.unmeasured_s = MAX(usage->time_s - sum->measured_s, 0);
@@ -209,12 +212,13 @@ static bool add_rows(const struct summary_input *input, const struct sum *sums,
 	for (size_t i = 0; i < input->catalog->sensors.count; i++)
 		limit_w = MAX(limit_w, ledger_limit_w(input->ledgers[i]));
 	for (size_t i = ROW_OTHERS + 1; i < input->rows->list.count; i++) {
+		const struct usage *usage = &input->rows->usages.items[i];
 		struct row *row = &input->rows->list.items[i];
 
-		if (row->usage.calls == 0)
+		if (usage->calls == 0)
 			continue;
 		if (!array_push(&profile->rows,
-				finish_row(&sums[i], &row->usage,
+				finish_row(&sums[i], usage,
 					   sums[i].measured_s > 0 ? limit_w : UNKNOWN_LIMIT_W)))
 			return false;
 		row->draft = (struct profile_row){ 0 };
