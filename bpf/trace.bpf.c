@@ -161,14 +161,29 @@ int on_hip_call(struct pt_regs *registers)
 	return 0;
 }
 
+/* Half the size of the whole, which nested calls have no stack for. */
+struct queue_view {
+	struct rocr_queue_head head;
+	__u64 read_index;
+	__u32 read_index_offset;
+};
+
+static __always_inline bool read_queue(struct queue_view *queue, __u64 address)
+{
+	return !read_user(&queue->head, address) &&
+	       !bpf_probe_read_user(&queue->read_index, sizeof(*queue) - sizeof(queue->head),
+				    (const void *)(address + ROCR_READ_INDEX_OFFSET)) &&
+	       queue->read_index_offset == ROCR_READ_INDEX_OFFSET;
+}
+
 /* Global functions are verified once, however often a loop calls them. */
 __noinline int send_packet(__u64 address, __u64 index)
 {
 	struct packet_event *event;
 	struct rocr_signal signal;
-	struct rocr_queue queue;
+	struct queue_view queue;
 
-	if (read_user(&queue, address))
+	if (!read_queue(&queue, address))
 		return -1;
 	event = reserve_packet(EVENT_PACKET, address, &queue.head, index);
 	if (!event)
@@ -291,11 +306,12 @@ int on_loader_change(struct pt_regs *registers)
 	return 0;
 }
 
-__noinline int send_ring_tail(__u32 pid, __u32 place)
+/* A narrower `place` is checked in one register and used from another, which Linux 6.1 refuses. */
+__noinline int send_ring_tail(__u32 pid, __u64 place)
 {
 	struct process_queues *process = bpf_map_lookup_elem(&processes, &pid);
 	struct packet_event *event;
-	struct rocr_queue queue;
+	struct queue_view queue;
 	__u64 address, index, end, room;
 
 	if (!process || place >= MAX_PROCESS_QUEUES)
@@ -303,7 +319,7 @@ __noinline int send_ring_tail(__u32 pid, __u32 place)
 	address = process->queues[place].address;
 	if (!address)
 		return 0;
-	if (read_user(&queue, address) || queue.read_index_offset != ROCR_READ_INDEX_OFFSET) {
+	if (!read_queue(&queue, address)) {
 		process->queues[place].address = 0;
 		return 0;
 	}
@@ -334,7 +350,7 @@ static __always_inline void send_ring_tails(__u32 pid)
 {
 	if (!bpf_map_lookup_elem(&processes, &pid))
 		return;
-	for (__u32 place = 0; place < MAX_PROCESS_QUEUES; place++)
+	for (__u64 place = 0; place < MAX_PROCESS_QUEUES; place++)
 		send_ring_tail(pid, place);
 }
 
