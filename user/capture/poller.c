@@ -12,6 +12,9 @@
  */
 #define BUSY_POLL_NS (400 * NS_PER_US)
 #define IDLE_POLL_NS (1200 * NS_PER_US)
+/* With this many launches to a poll, none is timed any better for the next one coming soon. */
+#define DENSE_PACKETS 100
+#define DENSE_POLL_NS (2 * BUSY_POLL_NS)
 #define LINGER_NS (200 * NS_PER_MS)
 /* For a neighbour on a sensor that nothing in scope uses: it only has to be told from quiet. */
 #define DISTANT_POLL_NS (8 * NS_PER_MS)
@@ -27,7 +30,7 @@
 struct watched {
 	struct queue *queue;
 	int64_t polled_ns, busy_ns;
-	bool gone;
+	bool gone, dense;
 };
 
 struct expected {
@@ -220,6 +223,8 @@ static int64_t poll_period_ns(const struct poller *poller, const struct watched 
 {
 	if (is_distant(poller, queue_spec(watched->queue)))
 		return DISTANT_POLL_NS;
+	if (watched->dense)
+		return DENSE_POLL_NS;
 	return now_ns - watched->busy_ns < LINGER_NS ? BUSY_POLL_NS : IDLE_POLL_NS;
 }
 
@@ -228,6 +233,8 @@ static void poll_queue(struct poller *poller, struct watched *watched, int64_t n
 	const struct queue_spec *spec = queue_spec(watched->queue);
 	uint32_t sensor = poller->options.sensors[spec->gpu];
 	int64_t period_ns = poll_period_ns(poller, watched, now_ns);
+	const struct ring *ring = queue_ring(watched->queue);
+	uint64_t written = ring->write_index;
 	enum queue_activity activity;
 
 	/* One busy queue must not make every other one as dear. */
@@ -238,6 +245,8 @@ static void poll_queue(struct poller *poller, struct watched *watched, int64_t n
 	queue_set_distant(watched->queue, is_distant(poller, spec));
 	activity = queue_poll(watched->queue);
 	watched->gone = activity == QUEUE_GONE;
+	written = ring->write_index - written;
+	watched->dense = written >= DENSE_PACKETS && written < ring->size / 4;
 	if (activity == QUEUE_BUSY)
 		watched->busy_ns = now_ns;
 	if (sensor != NO_SENSOR)

@@ -55,7 +55,8 @@ static void bind_text(sqlite3_stmt *statement, int index, const char *text)
 	sqlite3_bind_text(statement, index, text && *text ? text : NULL, -1, SQLITE_STATIC);
 }
 
-void row_bind(sqlite3_stmt *statement, int first, const struct table *table, const void *row)
+void row_bind(sqlite3_stmt *statement, int first, const struct table *table, const void *row,
+	      const void *bound)
 {
 	for (size_t i = 0; i < table->column_count; i++) {
 		const struct column *column = &table->columns[i];
@@ -68,7 +69,9 @@ void row_bind(sqlite3_stmt *statement, int first, const struct table *table, con
 			bind_real(statement, index, column->unknown, *(const float *)field);
 		else if (column->type == FIELD_DOUBLE)
 			bind_real(statement, index, column->unknown, *(const double *)field);
-		else
+		else if (!bound ||
+			 load_integer(column->type, field) !=
+				 load_integer(column->type, (const char *)bound + column->offset))
 			bind_integer(statement, index, column->unknown,
 				     load_integer(column->type, field));
 	}

@@ -5,8 +5,12 @@
 #include "base/error.h"
 #include "record/schema.h"
 
-/* Binds from parameter `first` on. Strings are not copied. */
-void row_bind(sqlite3_stmt *statement, int first, const struct table *table, const void *row);
+/*
+ * Binds from parameter `first` on. Strings are not copied. `bound` is the row that these
+ * parameters hold now, or NULL: most columns repeat, and binding is a third of an insert's cost.
+ */
+void row_bind(sqlite3_stmt *statement, int first, const struct table *table, const void *row,
+	      const void *bound);
 
 /*
  * Fills a zeroed struct from a statement of schema_prepare_select(), refusing values that the

@@ -8,13 +8,19 @@
 
 /* The most that kill -9 loses here. */
 #define COMMIT_NS (500 * NS_PER_MS)
-/* The thread is woken early at the first number, and drops what comes past the second. */
-#define PLENTY_OF_LAUNCHES 8192
-#define MAX_LAUNCHES (1 << 18)
+/* What may wait for the disk: half a second of the fastest launches, in 22 MB. */
+#define CHUNK_LAUNCHES 4096
+#define MAX_CHUNKS 64
 #define MAX_SAMPLES (1 << 18)
 
+/* Each is freed as soon as it is written, so a backlog takes memory only while it lasts. */
+struct chunk {
+	size_t count;
+	struct launch launches[CHUNK_LAUNCHES];
+};
+
 struct load {
-	ARRAY(struct launch) launches;
+	ARRAY(struct chunk *) chunks;
 	ARRAY(struct sample) samples;
 	ARRAY(struct warning) warnings;
 };
@@ -24,6 +30,7 @@ struct spool {
 	pthread_t thread;
 	struct alarm alarm;
 	atomic_bool stopping, failed;
+	atomic_int chunks;
 	struct error error;
 
 	pthread_mutex_t lock; /* guards these */
@@ -43,13 +50,15 @@ static void empty_load(struct load *load)
 		free(warning->code);
 		free(warning->message);
 	}
-	load->launches.count = load->samples.count = load->warnings.count = 0;
+	array_for_each(chunk, &load->chunks)
+		free(*chunk);
+	load->chunks.count = load->samples.count = load->warnings.count = 0;
 }
 
 static void free_load(struct load *load)
 {
 	empty_load(load);
-	array_free(&load->launches);
+	array_free(&load->chunks);
 	array_free(&load->samples);
 	array_free(&load->warnings);
 }
@@ -61,9 +70,15 @@ static int write_load(struct spool *spool, const int64_t tallies[TALLY_COUNT])
 	struct error *error = &spool->error;
 
 	if (writer_add_catalog(writer, &spool->written, error) ||
-	    writer_add_launches(writer, load->launches.items, load->launches.count, error) ||
 	    writer_add_samples(writer, load->samples.items, load->samples.count, error))
 		return -1;
+	array_for_each(chunk, &load->chunks) {
+		if (writer_add_launches(writer, (*chunk)->launches, (*chunk)->count, error))
+			return -1;
+		free(*chunk);
+		*chunk = NULL;
+		spool->chunks--;
+	}
 	array_for_each(warning, &load->warnings) {
 		if (writer_add_warning(writer, warning->code, warning->message, error))
 			return -1;
@@ -127,23 +142,41 @@ struct spool *spool_start(struct writer *writer)
 	return NULL;
 }
 
-void spool_add_launches(struct spool *spool, const struct launch *launches, size_t count)
+static struct chunk *chunk_with_room(struct spool *spool)
 {
 	struct load *load = &spool->waiting;
-	size_t total;
+	struct chunk *chunk =
+		load->chunks.count ? load->chunks.items[load->chunks.count - 1] : NULL;
+
+	if (chunk && chunk->count < CHUNK_LAUNCHES)
+		return chunk;
+	if (chunk)
+		alarm_ring(&spool->alarm);
+	chunk = spool->failed || spool->chunks >= MAX_CHUNKS ? NULL : malloc(sizeof(*chunk));
+	if (!chunk || !array_push(&load->chunks, chunk)) {
+		free(chunk);
+		return NULL;
+	}
+	chunk->count = 0;
+	spool->chunks++;
+	return chunk;
+}
+
+void spool_add_launches(struct spool *spool, const struct launch *launches, size_t count)
+{
+	struct chunk *chunk;
 
 	pthread_mutex_lock(&spool->lock);
-	total = load->launches.count + count;
-	if (!spool->failed && total <= MAX_LAUNCHES && array_reserve(&load->launches, total)) {
-		memcpy(load->launches.items + load->launches.count, launches,
-		       count * sizeof(*launches));
-		load->launches.count = total;
-	} else {
-		spool->lost_launches += count;
+	while (count && (chunk = chunk_with_room(spool))) {
+		size_t taken = MIN(count, CHUNK_LAUNCHES - chunk->count);
+
+		memcpy(chunk->launches + chunk->count, launches, taken * sizeof(*launches));
+		chunk->count += taken;
+		launches += taken;
+		count -= taken;
 	}
+	spool->lost_launches += count;
 	pthread_mutex_unlock(&spool->lock);
-	if (total >= PLENTY_OF_LAUNCHES)
-		alarm_ring(&spool->alarm);
 }
 
 void spool_add_sample(struct spool *spool, const struct sample *sample)

@@ -96,6 +96,8 @@ static int insert(struct writer *writer, enum table_id id, const void *rows, siz
 		size_t batch = count >= BATCH_ROWS ? BATCH_ROWS : 1;
 		sqlite3_stmt **statement =
 			batch > 1 ? &writer->insert_batch[id] : &writer->insert_one[id];
+		size_t batch_bytes = batch * table->row_size;
+		bool follows_batch = batch > 1 && row != rows;
 		int parameter = 1;
 
 		if (!*statement && prepare_insert(writer->db, table, batch, statement))
@@ -103,7 +105,8 @@ static int insert(struct writer *writer, enum table_id id, const void *rows, siz
 		for (size_t i = 0; i < batch; i++, row += table->row_size) {
 			if (table->numbered)
 				sqlite3_bind_int64(*statement, parameter++, writer->stored[id]++);
-			row_bind(*statement, parameter, table, row);
+			row_bind(*statement, parameter, table, row,
+				 follows_batch ? row - batch_bytes : NULL);
 			parameter += (int)table->column_count;
 		}
 		sqlite3_step(*statement);
