@@ -11,7 +11,7 @@ from rig import (BUILD, TRACER, Child, Word, empty_probe, interleave, pinned, ro
                  under)
 
 BURSTS = 5
-FINE_ROUNDS = 400
+FINE_ROUNDS = 600
 PROBE_ROUNDS = 31
 BPFTRACE_ROUNDS = 5
 TIMESTAMPS = {"HIP_FORCE_QUEUE_PROFILING": "1", "GPU_FORCE_QUEUE_PROFILING": "1",
@@ -44,15 +44,19 @@ def added_us(on: Sequence[float], off: Sequence[float]) -> list[float]:
 
 def toggled(program: Child, tracer: Child) -> str:
     """With its probe lifted the tracer acts only through its threads, so stopping it is off."""
-    def off() -> float:
+    def measure(on: bool) -> float:
+        # Both cases do the same, in the same order: a pause alone changes the next bursts.
         tracer.pause()
+        if on:
+            tracer.resume()
+        program.ask(1)
         time_ns = program.ask(BURSTS)
         tracer.resume()
-        program.ask(1)  # while it catches up
+        program.ask(2)  # while it catches up
         return time_ns
 
     program.ask(100)
-    return slowdown(*interleave(FINE_ROUNDS, lambda: program.ask(BURSTS), off))
+    return slowdown(*interleave(FINE_ROUNDS, lambda: measure(True), lambda: measure(False)))
 
 
 def bpftrace(program: Child, library: str, symbol: str) -> list[list[float]]:
@@ -71,9 +75,9 @@ def bpftrace(program: Child, library: str, symbol: str) -> list[list[float]]:
 def launch_bound(runtime: str) -> None:
     print(f"Slowdown of a launch-bound loop, ROCm {runtime}")
     with warm(Child(*launcher(runtime))) as program:
-        first, second = interleave(FINE_ROUNDS, *[lambda: program.ask(BURSTS)] * 2)
-        row("one launch, no tracer", summary([ns / 1000 for ns in first], "us"))
-        row("null control", slowdown(first, second))
+        row("one launch, no tracer", summary([program.ask(BURSTS) / 1000 for _ in range(99)], "us"))
+        with Child("cat") as bystander:
+            row("null control", toggled(program, bystander))
         with trace("-p", program.pid) as tracer:
             row("-p", toggled(program, tracer), "1 %")
         with trace("-a") as tracer:
@@ -112,7 +116,7 @@ def launch_mode(runtime: str) -> None:
             Child(*launcher(runtime)), Child(*launcher(runtime)),
             Child(*launcher(runtime), env=TIMESTAMPS), trace("--", *launcher(runtime)))]
         off, null, alone, on = interleave(
-            FINE_ROUNDS // 4, *(functools.partial(program.ask, BURSTS) for program in programs))
+            FINE_ROUNDS // 6, *(functools.partial(program.ask, BURSTS) for program in programs))
     row("null control", summary(added_us(null, off), "us"))
     row("the runtime's timestamps, with no tracer", summary(added_us(alone, off), "us"))
     row("-- COMMAND", summary(added_us(on, off), "us"), "1 us")
