@@ -238,6 +238,8 @@ int64_t capture_step(struct capture *capture)
 		next_ns = process_tend(*process, &capture->station);
 		wait_ns = MIN(wait_ns, next_ns);
 	}
+	if (capture->station.probes)
+		probes_tidy(capture->station.probes);
 	next_ns = update_clocks(capture, false);
 	return CLAMP(next_ns, 0, MAX(wait_ns, 0));
 }

@@ -16,7 +16,6 @@
 #include "base/clock.h"
 #include "base/files.h"
 #include "capture/code_object.h"
-#include "capture/library.h"
 #include "shared.h"
 
 #define STILL_LOADED INT64_MAX
@@ -44,8 +43,7 @@ struct modules {
 	struct process_facts facts;
 	uint64_t debug, version;
 	int root, directory, mounts;
-	struct library *executable; /* or NULL */
-	ARRAY(struct module) list;  /* in the order of loading */
+	ARRAY(struct module) list; /* in the order of loading */
 	int64_t refreshed_ns;
 	size_t read_ahead_bytes;
 };
@@ -65,7 +63,6 @@ struct modules *modules_new(const struct memory *memory, const struct process_fa
 		.root = file_open(O_PATH, "/proc/%d/root", memory->pid),
 		.directory = file_open(O_PATH, "/proc/%d/cwd", memory->pid),
 		.mounts = file_open(O_RDONLY, "/proc/%d/ns/mnt", memory->pid),
-		.executable = library_open(memory->pid, NULL, 0),
 	};
 	return modules;
 }
@@ -89,7 +86,6 @@ void modules_free(struct modules *modules)
 	array_for_each(module, &modules->list)
 		module_free(module);
 	array_free(&modules->list);
-	library_close(modules->executable);
 	free(modules);
 }
 
@@ -106,15 +102,6 @@ bool modules_are_none(const struct modules *modules)
 static bool read_memory(const void *source, uint64_t offset, void *buffer, size_t size)
 {
 	return memory_read(source, offset, buffer, size);
-}
-
-/* OpenMP loads its code object from the executable's own image, which outlives the process. */
-static bool read_buffer(const void *source, uint64_t offset, void *buffer, size_t size)
-{
-	const struct modules *modules = source;
-
-	return memory_read(modules->memory, offset, buffer, size) ||
-	       (modules->executable && library_read(modules->executable, offset, buffer, size));
 }
 
 static bool read_file(const void *source, uint64_t offset, void *buffer, size_t size)
@@ -148,7 +135,7 @@ static int open_as_owner(const struct modules *modules, const struct module *mod
 static bool read_from_origin(const struct modules *modules, struct module *module,
 			     const struct code_origin *origin)
 {
-	struct image image = { read_buffer, modules, origin->offset, origin->size, false };
+	struct image image = { read_memory, modules->memory, origin->offset, origin->size, false };
 	bool whole;
 	int file;
 

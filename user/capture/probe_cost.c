@@ -63,7 +63,7 @@ double probe_cost_measure_ns(struct probes *probes)
 	else
 		cause = errno;
 	probes_take_packets(probes, count_hit, &hits);
-	probes_detach(probes, &set);
+	probes_retire(probes, &set);
 	library_close(self);
 	errno = cause;
 	return hits ? cost_ns : 0;

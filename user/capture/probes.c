@@ -10,6 +10,7 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/log.h"
 
 #ifdef __clang_analyzer__
@@ -21,6 +22,8 @@ void destroy_skeleton(struct bpf_object_skeleton *skeleton);
 
 #define INITIAL_PID_NAMESPACE 0xeffffffcU
 #define KERNEL_MINOR_BITS 20
+#define MAX_RETIRED 256
+#define LULL_NS (5 * NS_PER_S)
 
 struct probes {
 	struct trace_bpf *bpf;
@@ -30,6 +33,9 @@ struct probes {
 	void (*take_notice)(void *, const struct event_header *);
 	void (*take_packet)(void *, const struct packet_event *);
 	void *notice_context, *packet_context, *edge_context;
+
+	struct probe_set retired;
+	int64_t changed_ns;
 
 	pthread_mutex_t lock;
 	pthread_cond_t detached;
@@ -159,6 +165,7 @@ void probes_free(struct probes *probes)
 {
 	if (!probes)
 		return;
+	probes_detach(probes, &probes->retired);
 	pthread_mutex_lock(&probes->lock);
 	while (probes->detaching)
 		pthread_cond_wait(&probes->detached, &probes->lock);
@@ -276,6 +283,7 @@ bool probes_attach(struct probes *probes, struct probe_set *set, enum probe_prog
 	snprintf(path, sizeof(path), "/proc/self/fd/%d", file);
 	link = bpf_program__attach_uprobe(programs[program], program >= PROBE_RANGE_STARTED, pid,
 					  path, offset);
+	probes->changed_ns = clock_now_ns();
 	if (link)
 		set->links.items[set->links.count++] = link;
 	return link;
@@ -317,4 +325,20 @@ void probes_detach(struct probes *probes, struct probe_set *set)
 			pthread_detach(thread);
 	}
 	array_free(&set->links);
+}
+
+void probes_retire(struct probes *probes, struct probe_set *set)
+{
+	while (set->links.count &&
+	       array_push(&probes->retired.links, set->links.items[set->links.count - 1]))
+		set->links.count--;
+	probes_detach(probes, set);
+	probes->changed_ns = clock_now_ns();
+}
+
+void probes_tidy(struct probes *probes)
+{
+	if (probes->retired.links.count > MAX_RETIRED ||
+	    clock_now_ns() - probes->changed_ns > LULL_NS)
+		probes_detach(probes, &probes->retired);
 }

@@ -62,5 +62,12 @@ bool probes_attach(struct probes *probes, struct probe_set *set, enum probe_prog
 		   pid_t pid, int file, uint64_t offset);
 /* Returns at once. The kernel takes up to 100 ms for each, so threads wait for it. */
 void probes_detach(struct probes *probes, struct probe_set *set);
+/*
+ * For probes that can no longer fire. A detach holds up every attach on the node, and a short
+ * process cannot wait, so these stay until probes_tidy() finds that nothing has started for a
+ * while.
+ */
+void probes_retire(struct probes *probes, struct probe_set *set);
+void probes_tidy(struct probes *probes);
 
 #endif

@@ -78,3 +78,11 @@ double probe_cost_measure_ns(struct probes *probes)
 {
 	return 0;
 }
+
+void probes_retire(struct probes *probes, struct probe_set *set)
+{
+}
+
+void probes_tidy(struct probes *probes)
+{
+}

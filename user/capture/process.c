@@ -247,6 +247,10 @@ void process_leave(struct gpu_process *process, struct station *station)
 	govern(process, station, clock_now_ns());
 	if (!station->probes)
 		return;
+	if (!memory_is_alive(&process->subject.memory)) {
+		probes_retire(station->probes, &process->launch_probes);
+		probes_retire(station->probes, &process->loader_probes);
+	}
 	lift_launch_probes(process, station);
 	probes_detach(station->probes, &process->loader_probes);
 	probes_forget_process(station->probes, pid_of(process));

@@ -269,7 +269,8 @@ static int64_t tend(struct owner *owner, int64_t now_ns)
 	if (owner->channel)
 		drain_channel(owner);
 	if (owner->ended_ns) {
-		region_probes_lift(&owner->probes, owner->regions->station->probes);
+		if (owner->probes.set.links.count)
+			probes_retire(owner->regions->station->probes, &owner->probes.set);
 		return INT64_MAX;
 	}
 	if (!owner->watched_ns || owner->lifted)
