@@ -20,7 +20,6 @@ void scheduling_make_punctual(const char *thread_name)
 void scheduling_make_ordinary(void)
 {
 	pthread_setschedparam(pthread_self(), SCHED_OTHER, &(struct sched_param){ 0 });
-	setpriority(PRIO_PROCESS, 0, 0);
 }
 
 void scheduling_make_prompt(void)
