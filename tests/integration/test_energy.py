@@ -109,7 +109,8 @@ def test_rocm_smi_and_sysfs_agree(new_node, release):
     env = {"LD_LIBRARY_PATH": rocm_smi_7()} if release == "7.0.2" else {}
     node = new_node(gpus=4, paired=True)
     program = node.start_ready(workload("mix"), "gpu=3", "say=ready", "wait", "pause=200",
-                               *LONG_KERNELS, "run=53", "sync", "pause=20")
+                               "kernel=0:20000:100", "kernel=1:32000:400", "kernel=2:24000:250",
+                               "shuffle=1", "run=17", "sync", "pause=20")
     paths = {source: node.directory / f"{source}.db" for source in ("rocm-smi", "sysfs")}
     tracers = [node.trace("-p", program.pid, "--sensor", source, output=path, env=env)
                for source, path in paths.items()]

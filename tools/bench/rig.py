@@ -53,7 +53,8 @@ class Child:
             if text in line:
                 return line
             seen += line
-        raise RuntimeError(f"{self.popen.args!r} ended without {text!r}: {seen}{self.stderr.read()}")
+        seen += self.stderr.read()
+        raise RuntimeError(f"{self.popen.args!r} ended without {text!r}: {seen}")
 
     def tell(self, line: Word = "") -> None:
         print(line, file=self.stdin, flush=True)
