@@ -1,27 +1,32 @@
+import contextlib
 import os
-import shutil
 import signal
-import tempfile
-from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("node")
+pytest.register_assert_rewrite("node", "harmless", "planted", "recordings", "service")
 
-from node import Node  # noqa: E402
+from node import Node, public_directory  # noqa: E402
+from vgpu_machine import Machine  # noqa: E402
 
 # A shell ignores these in a background job, and what the tests start would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGQUIT, signal.SIG_DFL)
 
+# The tracer acts for the user who called sudo, and a test says for itself whether one did.
+SUDO = {name: os.environ.pop(name) for name in list(os.environ) if name.startswith("SUDO_")}
+
+
+@pytest.fixture
+def callers_environment():
+    """Git needs sudo's variables to trust a checkout that is not root's."""
+    return {**os.environ, **SUDO}
+
 
 @pytest.fixture
 def public_path():
-    """A directory that every user can reach, which pytest's own and the checkout may not be."""
-    path = Path(tempfile.mkdtemp(prefix="gpuenergy-test-"))
-    path.chmod(0o777)
-    yield path
-    shutil.rmtree(path)
+    with public_directory() as path:
+        yield path
 
 
 @pytest.fixture
@@ -43,3 +48,16 @@ def new_node(public_path):
 @pytest.fixture
 def node(new_node):
     return new_node()
+
+
+@pytest.fixture
+def boot(tmp_path):
+    """Makes virtual GPUs whose driver the test calls itself."""
+    machines = []
+
+    def make(**options):
+        machines.append(Machine(stack, tmp_path / f"truth{len(machines)}.csv", options))
+        return machines[-1]
+
+    with contextlib.ExitStack() as stack:
+        yield make

@@ -8,13 +8,9 @@ import subprocess
 import time
 from pathlib import Path
 
-from node import NAMES, TRACER, Recording, wait_until, workload
+from node import NAMES, TRACER, Recording, now_ns, wait_until, workload
 
 MAY_LOSE_S = 2
-
-
-def now_ns():
-    return time.clock_gettime_ns(time.CLOCK_BOOTTIME)
 
 
 def code_of_rocr(pid):

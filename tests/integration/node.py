@@ -8,7 +8,9 @@ import selectors
 import signal
 import sqlite3
 import subprocess
+import tempfile
 import time
+from pathlib import Path
 
 import pytest
 
@@ -17,7 +19,6 @@ import vgpu
 TRACER = vgpu.BUILD / "gpuenergy-trace"
 RUNTIMES = ["5.2.3", "6.3.3"]
 NOBODY = 65534
-AS_NOBODY = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
 
 # Reached only by a test that has failed.
 PATIENCE_S = 60
@@ -34,6 +35,15 @@ INTERNAL = "[ROCr internal]"
 LONG_KERNELS = ["kernel=0:5000:100", "kernel=1:8000:400", "kernel=2:6000:250", "shuffle=1"]
 TINY_KERNELS = ["kernel=0:1:100", "kernel=1:1:400", "kernel=3:1:250"]
 
+needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="BPF and the virtual GPU need root")
+
+
+def as_user(uid):
+    return ["setpriv", f"--reuid={uid}", f"--regid={uid}", "--clear-groups"]
+
+
+AS_NOBODY = as_user(NOBODY)
+
 
 def workload(name, runtime="5.2.3"):
     path = vgpu.BUILD / "workloads" / f"rocm-{runtime}" / name
@@ -43,11 +53,23 @@ def workload(name, runtime="5.2.3"):
     return path
 
 
-def wait_until(condition):
+def rocm_smi_7():
+    """The folder of its libraries."""
+    libraries = Path(os.environ.get("ROCM_SMI7", "/nonexistent")) / "lib"
+    if not libraries.exists():
+        pytest.skip("rocm_smi 7.0.2 is not installed: it needs micromamba")
+    return str(libraries)
+
+
+def now_ns():
+    return time.clock_gettime_ns(time.CLOCK_BOOTTIME)
+
+
+def wait_until(condition, pause_s=0.005):
     deadline = time.monotonic() + PATIENCE_S
     while not (result := condition()):
         assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.005)
+        time.sleep(pause_s)
     return result
 
 
@@ -55,9 +77,8 @@ class Process:
     """A child whose output a test can wait for."""
 
     def __init__(self, arguments, env=None, **options):
-        environment = {k: v for k, v in os.environ.items() if not k.startswith("SUDO_")}
         self.popen = subprocess.Popen(
-            [str(argument) for argument in arguments], env={**environment, **(env or {})},
+            [str(argument) for argument in arguments], env={**os.environ, **(env or {})},
             stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE,
             start_new_session=True, **options)
         self.pid = self.popen.pid
@@ -105,9 +126,20 @@ class Process:
         assert self.popen.wait(PATIENCE_S) == status, self.output
         return self
 
+    def threads(self, name):
+        """The ids of its threads of this name. Any thread may end while they are listed."""
+        found = set()
+        for thread in Path(f"/proc/{self.pid}/task").iterdir():
+            with contextlib.suppress(OSError):
+                if (thread / "comm").read_text() == name + "\n":
+                    found.add(int(thread.name))
+        return found
+
     def kill(self):
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(self.pid, signal.SIGKILL)
+        """Ends its whole group, unless its PID has passed to a stranger."""
+        if self.popen.returncode is None or not Path(f"/proc/{self.pid}").exists():
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(self.pid, signal.SIGKILL)
         self.popen.wait()
         for pipe in (self.popen.stdin, self.popen.stdout, self.popen.stderr):
             pipe.close()
@@ -219,3 +251,20 @@ class Node:
     def close(self):
         for process in reversed(self.processes):
             process.kill()
+
+
+@contextlib.contextmanager
+def public_directory():
+    """One that every user can reach, which pytest's own and the checkout may not be."""
+    with tempfile.TemporaryDirectory(prefix="gpuenergy-test-") as name:
+        os.chmod(name, 0o777)
+        yield Path(name)
+
+
+@contextlib.contextmanager
+def shared_node(**options):
+    """A node for a fixture that several tests share. Its options default to vgpu's own."""
+    if os.geteuid():
+        pytest.skip("BPF and the virtual GPU need root")
+    with public_directory() as directory, contextlib.closing(Node(directory, **options)) as node:
+        yield node

@@ -2,7 +2,6 @@
 
 import collections
 import shutil
-from pathlib import Path
 
 from node import AS_NOBODY, TRACER, workload
 
@@ -32,8 +31,7 @@ def start_rank(node, rank, *command, job="41", prefix=(), options=()):
 
 
 def samplers(tracer):
-    names = [path.read_text() for path in Path(f"/proc/{tracer.pid}/task").glob("*/comm")]
-    return names.count("sampler\n")
+    return len(tracer.threads("sampler"))
 
 
 def true_by_gpu(truth):

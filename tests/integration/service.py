@@ -1,15 +1,13 @@
 """A daemon on a virtual node, with no more capabilities than its systemd unit gives it."""
 
-import json
 import re
 import shutil
 import signal
-import subprocess
 import time
 import urllib.request
 from pathlib import Path
 
-from node import INTERNAL, TRACER, Recording, wait_until, workload
+from node import INTERNAL, TRACER, Recording, as_user, wait_until, workload
 
 PACKAGING = Path(__file__).resolve().parents[2] / "tools" / "packaging"
 UNIT = PACKAGING / "gpuenergy-trace.service"
@@ -19,10 +17,6 @@ def as_in_unit():
     names = re.search("^CapabilityBoundingSet=(.*)", UNIT.read_text(), re.M)[1].split()
     kept = "".join(f",+{name[4:].lower()}" for name in names)
     return ["setpriv", "--no-new-privs", f"--bounding-set=-all{kept}"]
-
-
-def as_user(uid):
-    return ["setpriv", f"--reuid={uid}", f"--regid={uid}", "--clear-groups"]
 
 
 def get(url):
@@ -74,7 +68,7 @@ class Daemon:
         return self.latest
 
     def wait_for(self, condition):
-        wait_until(lambda: condition(self.metrics()) or time.sleep(0.05))
+        wait_until(lambda: condition(self.metrics()), pause_s=0.05)
         return self.latest
 
     def catch_up(self):
@@ -97,8 +91,7 @@ class Daemon:
 def calls_in(paths):
     calls = {}
     for path in paths:
-        report = subprocess.check_output([TRACER, "report", path, "--format", "json"])
-        for row in json.loads(report)["rows"]:
+        for row in Recording(path).json["rows"]:
             calls[row["name"]] = calls.get(row["name"], 0) + row["calls"]
     calls.pop(INTERNAL, None)
     return calls

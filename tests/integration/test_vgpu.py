@@ -13,7 +13,8 @@ from pathlib import Path
 import pytest
 
 import vgpu
-from vgpu_machine import (NOBODY, PATIENCE_S, needs_root, output_of, program, run, start, wait_for)
+from node import AS_NOBODY, PATIENCE_S, needs_root, workload
+from vgpu_machine import output_of, run, start, wait_for
 
 pytestmark = needs_root
 
@@ -80,9 +81,9 @@ def host_state():
 def test_nothing_is_left_behind(ending):
     """One descendant hides in its own session as another user; one has dirty device memory."""
     before = host_state()
-    script = (f"setsid {' '.join(NOBODY)} sleep infinity & echo $PPID $$ $!; "
+    script = (f"setsid {' '.join(AS_NOBODY)} sleep infinity & echo $PPID $$ $!; "
               "sh -c 'echo $$; exec $0 --device-memory --count 1000000000' $0 & read line")
-    with start("sh", "-c", script, program("raw_queue")) as process:
+    with start("sh", "-c", script, workload("raw_queue")) as process:
         pids = [int(word) for _ in range(2) for word in process.stdout.readline().split()]
         exits = [os.pidfd_open(pid) for pid in pids]
         wait_for(Path(f"/proc/{process.pid}/root/sys/class/kfd/kfd/proc/{pids[3]}/queues/1").exists)

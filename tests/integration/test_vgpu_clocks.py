@@ -6,9 +6,9 @@ import struct
 import pytest
 
 import vgpu
-from vgpu_machine import (LONG_NS, MS, NOBODY, Queue, each_rocm_smi, joules_above, needs_root,
-                          now_ns, rocm_smi, seconds, wait_for)
-from vgpu_machine import boot_fixture  # noqa: F401
+from node import AS_NOBODY, needs_root, now_ns
+from vgpu_machine import (LONG_NS, MS, Queue, each_rocm_smi, error_of, joules_above, rocm_smi,
+                          seconds, wait_for)
 
 pytestmark = needs_root
 
@@ -39,12 +39,6 @@ def cap_clock(machine, mhz, gpu=0):
 
 def clock_and_throttle(machine, gpu=0):
     return struct.unpack_from("<54xH12xI", machine.device_file(gpu, "gpu_metrics").read_bytes())
-
-
-def refusal(path, text):
-    with pytest.raises(OSError) as caught:
-        path.write_text(text)
-    return caught.value.errno
 
 
 def test_the_formula_at_half_the_clock():
@@ -106,7 +100,7 @@ def test_a_running_kernel_follows_a_change_of_clock(boot):
 @each_rocm_smi
 def test_rocm_smi_sets_both_and_only_for_root(boot, release):
     machine = boot(cap_range="100:560")
-    assert machine.python(SET_SCRIPT, rocm_smi(release), 900, 300, prefix=NOBODY) == (
+    assert machine.python(SET_SCRIPT, rocm_smi(release), 900, 300, prefix=AS_NOBODY) == (
         "[True, True] [100, 560, 560, 560, 500, 1700]\n")
     assert machine.python(SET_SCRIPT, rocm_smi(release), 900, 300) == (
         "[False, False] [100, 560, 560, 300, 500, 900]\n")
@@ -121,13 +115,13 @@ def test_the_drivers_refusals(boot):
     for path, text in [(overdrive, "s 1 900"), (levels, "0"), (level, "fast"), (cap, "561000000"),
                        (cap, "300"), (cap, "x"),
                        (machine.hwmon_file(1, "power1_cap"), "300000000")]:
-        assert refusal(path, text) == errno.EINVAL
-    assert refusal(machine.device_file(0, "gpu_metrics"), "0") == errno.EACCES
+        assert error_of(path.write_text, text) == errno.EINVAL
+    assert error_of(machine.device_file(0, "gpu_metrics").write_text, "0") == errno.EACCES
     level.write_text("manual")
     overdrive.write_text("s 1 500")
     for text in ("c", "s 1 1701", "s 0 499", "s 2 900", "s 1", "m 1 900"):
-        assert refusal(overdrive, text) == errno.EINVAL
-    assert refusal(levels, "2") == errno.EINVAL
+        assert error_of(overdrive.write_text, text) == errno.EINVAL
+    assert error_of(levels.write_text, "2") == errno.EINVAL
     assert (cap.read_text(), clock_and_throttle(machine)) == ("560000000\n", (1700, 0))
     assert machine.hwmon_file(1, "power1_cap").read_text() == "0\n"
 

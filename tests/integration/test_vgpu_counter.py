@@ -12,9 +12,9 @@ from pathlib import Path
 
 import pytest
 
-from vgpu_machine import (COUNTS_PER_J, LONG_NS, MS, PATIENCE_S, Queue, each_rocm_smi, joules_above,
-                          needs_root, now_ns, output_of, rocm_smi, seconds, wait_for)
-from vgpu_machine import boot_fixture  # noqa: F401
+from node import PATIENCE_S, needs_root, now_ns
+from vgpu_machine import (COUNTS_PER_J, LONG_NS, MS, Queue, each_rocm_smi, joules_above, output_of,
+                          rocm_smi, seconds, wait_for)
 
 pytestmark = needs_root
 

@@ -5,8 +5,8 @@ import os
 
 import pytest
 
-from vgpu_machine import (COUNTS_PER_J, MS, Queue, joules_above, needs_root, now_ns, rocm_smi)
-from vgpu_machine import boot_fixture  # noqa: F401
+from node import needs_root, now_ns
+from vgpu_machine import COUNTS_PER_J, MS, Queue, error_of, joules_above, rocm_smi
 
 pytestmark = needs_root
 
@@ -16,12 +16,6 @@ smi, devices = c.CDLL(sys.argv[1]), c.c_uint32()
 assert smi.rsmi_init(c.c_uint64(0)) == smi.rsmi_num_monitor_devices(c.byref(devices)) == 0
 print(devices.value)
 """
-
-
-def error_of(function, *arguments):
-    with pytest.raises(OSError) as caught:
-        function(*arguments)
-    return caught.value.errno
 
 
 @pytest.mark.parametrize("fault", ["reset", "reboot"])

@@ -7,8 +7,8 @@ import struct
 import pytest
 
 import vgpu
-from vgpu_machine import (LONG_NS, MS, PACES, Queue, needs_root, now_ns, wait_for)
-from vgpu_machine import boot_fixture  # noqa: F401
+from node import needs_root, now_ns
+from vgpu_machine import LONG_NS, MS, PACES, Queue, wait_for
 
 pytestmark = needs_root
 

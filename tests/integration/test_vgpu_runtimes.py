@@ -7,8 +7,8 @@ from collections import Counter
 import pytest
 
 import vgpu
-from vgpu_machine import (NOBODY, each_release, needs_root, output_of, program, run, start,
-                          wait_for)
+from node import AS_NOBODY, needs_root, workload
+from vgpu_machine import each_release, output_of, run, start, wait_for
 
 pytestmark = needs_root
 
@@ -33,7 +33,7 @@ print("equal")
 def test_the_cpu_and_the_copy_engine_see_the_same_memory(release):
     library = "libamdhip64.so.5"
     if release != "5.2.3":
-        library = (program("lib", release) / library).resolve()
+        library = (workload("lib", release) / library).resolve()
     assert output_of(sys.executable, "-c", COPY_SCRIPT, library) == "equal\n"
 
 
@@ -44,7 +44,7 @@ def tag_counts(truth):
 @each_release
 @pytest.mark.parametrize("index, headers", [("early", "batched"), ("batched", "early")])
 def test_hip_with_threads_and_full_rings(tmp_path, release, index, headers):
-    output_of(program("mix", release), "gpu=1", "threads=3", "streams=3", "kernel=1:4:100",
+    output_of(workload("mix", release), "gpu=1", "threads=3", "streams=3", "kernel=1:4:100",
               "kernel=2:1:200", "run=10007", "sync", gpus=2, index=index, headers=headers,
               truth=tmp_path / "truth")
     assert tag_counts(tmp_path / "truth") == {1: 3 * 10007, 2: 3 * 10007}
@@ -52,9 +52,9 @@ def test_hip_with_threads_and_full_rings(tmp_path, release, index, headers):
 
 def test_forked_children_without_root_in_their_own_namespaces(tmp_path):
     # By descriptor, because the build directory may be closed to that user.
-    script = (f"unshare --mount --pid --fork --mount-proc {' '.join(NOBODY)} "
+    script = (f"unshare --mount --pid --fork --mount-proc {' '.join(AS_NOBODY)} "
               "/dev/fd/3 fork=3 kernel=1:10:100 run=13 sync 3<$0")
-    output_of("sh", "-c", script, program("mix"), truth=tmp_path / "truth")
+    output_of("sh", "-c", script, workload("mix"), truth=tmp_path / "truth")
     counts = Counter(k.pid for k in vgpu.read_truth(tmp_path / "truth") if k.tag == 1)
     assert list(counts.values()) == [13] * 3
 
@@ -68,7 +68,7 @@ def test_forked_children_without_root_in_their_own_namespaces(tmp_path):
     "--queue-size=64 --chunk=64 --first-index",
 ])
 def test_raw_queue(tmp_path, release, mode):
-    output = output_of(program("raw_queue", release), *mode.split(), index="early",
+    output = output_of(workload("raw_queue", release), *mode.split(), index="early",
                        headers="batched", truth=tmp_path / "truth")
     assert output.removeprefix("ready\n") == "raw_alpha 505\nraw_beta 336\nraw_gamma 168\n"
     assert tag_counts(tmp_path / "truth") == {1: 505, 2: 336, 3: 168}
@@ -78,7 +78,7 @@ def test_raw_queue(tmp_path, release, mode):
 @each_release
 def test_loaded_code_can_be_read_from_outside(tmp_path, release):
     truth = tmp_path / "truth"
-    with start(program("raw_queue", release), "--heap-code", "--count=1000000", "--us=1000",
+    with start(workload("raw_queue", release), "--heap-code", "--count=1000000", "--us=1000",
                truth=truth) as process:
         wait_for(lambda: truth.exists() and truth.read_text().count("\n") > 4)
         row = truth.read_text().splitlines()[3].split(",")
@@ -90,8 +90,8 @@ def test_loaded_code_can_be_read_from_outside(tmp_path, release):
 
 @each_release
 def test_proxy_queue(tmp_path, release):
-    result = run("env", f"HSA_TOOLS_LIB={program('proxy_queue.so', release)}",
-                 program("raw_queue", release), truth=tmp_path / "truth")
+    result = run("env", f"HSA_TOOLS_LIB={workload('proxy_queue.so', release)}",
+                 workload("raw_queue", release), truth=tmp_path / "truth")
     assert result.returncode == 0 and "forwarded 1009 dispatches" in result.stderr
     assert tag_counts(tmp_path / "truth") == {1: 505, 2: 336, 3: 168}
 
@@ -99,7 +99,7 @@ def test_proxy_queue(tmp_path, release):
 @each_release
 @pytest.mark.parametrize("name, counts", [("rocrand", [101, 13]), ("openmp", [53, 17])])
 def test_programs_that_we_did_not_write(tmp_path, release, name, counts):
-    result = run("env", "LD_DEBUG=files", program(name, release), truth=tmp_path / "truth")
+    result = run("env", "LD_DEBUG=files", workload(name, release), truth=tmp_path / "truth")
     assert result.returncode == 0
     [rocr] = [line for line in result.stderr.splitlines()
               if "calling init" in line and "libhsa-runtime64" in line]

@@ -7,9 +7,9 @@ import sys
 import pytest
 
 import vgpu
-from vgpu_machine import (COUNTS_PER_J, LONG_NS, MS, Queue, each_release, joules_above, needs_root,
-                          now_ns, output_of, program, rocm_smi, wait_for)
-from vgpu_machine import boot_fixture  # noqa: F401
+from node import needs_root, now_ns, workload
+from vgpu_machine import (COUNTS_PER_J, LONG_NS, MS, Queue, each_release, joules_above, output_of,
+                          rocm_smi, wait_for)
 
 pytestmark = needs_root
 
@@ -100,7 +100,7 @@ def test_partitions_share_a_socket_that_includes_its_cpu(boot):
 
 @each_release
 def test_hip_runs_on_a_partition(tmp_path, release):
-    output_of(program("mix", release), "gpu=1", "kernel=1:10:100:50", "run=3", "sync",
+    output_of(workload("mix", release), "gpu=1", "kernel=1:10:100:50", "run=3", "sync",
               partitions=2, truth=tmp_path / "truth")
     assert [k.gpu for k in vgpu.read_truth(tmp_path / "truth") if k.tag == 1] == [1] * 3
 

@@ -1,41 +1,37 @@
 """What the tests of the virtual GPU itself share: a bare KFD client in this process, which can hold
 a queue in a known state."""
 
-import contextlib
 import ctypes
 import fcntl
 import mmap
-import os
 import struct
 import subprocess
 import sys
-import time
 from pathlib import Path
 from typing import NamedTuple
 
 import pytest
 
 import vgpu
+from node import PATIENCE_S, RUNTIMES, rocm_smi_7, wait_until
+from node import needs_root  # noqa: F401
 
-PATIENCE_S = 60
 MS = 1_000_000
 # Far longer than it takes to look at a queue. Stopping the virtual GPU cuts such a kernel short.
 LONG_NS = 4200 * MS
 COUNTS_PER_J = 65536
 PACES = ["packet", "batched", "early"]
-NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
-
-
-def now_ns():
-    return time.clock_gettime_ns(time.CLOCK_BOOTTIME)
 
 
 def wait_for(condition):
-    deadline = time.monotonic() + PATIENCE_S
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.001)
-    return result
+    """Looks about once in each of the counter's steps."""
+    return wait_until(condition, pause_s=0.001)
+
+
+def error_of(function, *arguments):
+    with pytest.raises(OSError) as caught:
+        function(*arguments)
+    return caught.value.errno
 
 
 def run(*command, stdin="", **options):
@@ -54,25 +50,12 @@ def start(*command, **options):
                             stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True)
 
 
-def program(name, release="5.2.3"):
-    directory = vgpu.BUILD / "workloads" / f"rocm-{release}"
-    if release != "5.2.3" and not directory.exists():
-        pytest.skip(f"ROCm {release} is not installed")
-    return directory / name
-
-
-each_release = pytest.mark.parametrize("release", ["5.2.3", "6.3.3"])
+each_release = pytest.mark.parametrize("release", RUNTIMES)
 each_rocm_smi = pytest.mark.parametrize("release", ["5.2.3", "7.0.2"])
-needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="the virtual GPU needs root")
 
 
 def rocm_smi(release):
-    library = "librocm_smi64.so.1"
-    if release == "7.0.2":
-        library = Path(os.environ.get("ROCM_SMI7", "/nonexistent"), "lib", library)
-        if not library.exists():
-            pytest.skip("rocm_smi 7.0.2 is not installed")
-    return library
+    return Path(rocm_smi_7() if release == "7.0.2" else "", "librocm_smi64.so.1")
 
 
 class Reading(NamedTuple):
@@ -136,18 +119,6 @@ class Machine:
         self.process.stdin.close()
         assert self.process.wait(PATIENCE_S) == 0
         return vgpu.read_truth(self.truth)
-
-
-@pytest.fixture(name="boot")
-def boot_fixture(tmp_path):
-    machines = []
-
-    def boot_one(**options):
-        machines.append(Machine(stack, tmp_path / f"truth{len(machines)}.csv", options))
-        return machines[-1]
-
-    with contextlib.ExitStack() as stack:
-        yield boot_one
 
 
 class Queue:
