@@ -93,9 +93,7 @@ struct tally_of_runs {
 
 static int compare_doubles(const void *left, const void *right)
 {
-	double a = *(const double *)left, b = *(const double *)right;
-
-	return (a > b) - (a < b);
+	return ORDER(*(const double *)left, *(const double *)right);
 }
 
 static double median(double *values, size_t count)

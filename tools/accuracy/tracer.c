@@ -136,11 +136,7 @@ static int compare_launches(const void *left, const void *right)
 {
 	const struct launch *a = left, *b = right;
 
-	if (a->start_ns != b->start_ns)
-		return a->start_ns < b->start_ns ? -1 : 1;
-	if (a->queue != b->queue)
-		return a->queue < b->queue ? -1 : 1;
-	return (a->packet > b->packet) - (a->packet < b->packet);
+	return ORDER(a->start_ns, b->start_ns) ?: ORDER(a->queue, b->queue) ?: ORDER(a->packet, b->packet);
 }
 
 bool world_trace(struct world *world, enum timing timing)

@@ -39,21 +39,14 @@ static int decimals(double value)
 	return value < 1 ? 3 : value < 10 ? 2 : value < 100 ? 1 : 0;
 }
 
-static bool is_warned(const struct profile *profile, const char *code)
-{
-	array_for_each(warning, &profile->warnings)
-		if (!strcmp(warning->code, code))
-			return true;
-	return false;
-}
-
 /* A kernel that was missed looks like idle time. */
 static bool saw_all_kernels(const struct profile *profile)
 {
 	return profile->tallies[TALLY_LOST_LAUNCHES] <=
 		       MAX_LOST * profile->tallies[TALLY_LAUNCHES] &&
-	       !is_warned(profile, "unreadable_process") &&
-	       !is_warned(profile, "unreadable_queue") && !is_warned(profile, "no_queues");
+	       !warnings_include(&profile->warnings, "unreadable_process") &&
+	       !warnings_include(&profile->warnings, "unreadable_queue") &&
+	       !warnings_include(&profile->warnings, "no_queues");
 }
 
 static void find_gaps(const struct profile *profile, struct finding *finding)
@@ -138,7 +131,7 @@ static void find_idle_gpus(const struct profile *profile, struct finding *findin
 	double working_baseline_w = NAN;
 	size_t gpus = 0;
 
-	if (is_warned(profile, "unreadable_neighbour"))
+	if (warnings_include(&profile->warnings, "unreadable_neighbour"))
 		return;
 	array_for_each(sensor, &profile->sensors) {
 		gpus += sensor->gpus.count;

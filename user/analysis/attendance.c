@@ -275,7 +275,7 @@ bool attendance_add_sample(struct attendance *attendance, const struct sample *s
 
 static int compare_arrivals(const struct guest *a, const struct guest *b)
 {
-	return (a->first_ns > b->first_ns) - (a->first_ns < b->first_ns);
+	return ORDER(a->first_ns, b->first_ns);
 }
 
 static bool close_venues(struct attendance *attendance, struct profile *profile)
@@ -308,19 +308,17 @@ static struct surroundings add_up(const struct attendance *attendance, struct gu
 	for (key.host = 0; key.host < attendance->venues.count; key.host++) {
 		const struct venue *venue = &attendance->venues.items[key.host];
 		struct guest *guest = find_guest(attendance, &key);
+		struct surroundings part;
 
 		if (!guest || guest->time_s == 0)
 			continue;
 		guest->has_row = true;
-		for (enum domain domain = 0; domain < DOMAIN_COUNT; domain++) {
-			struct domain_energy part =
+		part = (struct surroundings){ guest->time_s, .overlapped_s = guest->overlapped_s };
+		for (enum domain domain = 0; domain < DOMAIN_COUNT; domain++)
+			part.domains[domain] =
 				tabs_bill(venue->tabs.items, venue->tabs.count, attendance->catalog,
 					  domain, guest->number, guest->time_s);
-
-			domain_energy_add(&sum.domains[domain], &part, sum.time_s == 0);
-		}
-		sum.time_s += guest->time_s;
-		sum.overlapped_s += guest->overlapped_s;
+		surroundings_add(&sum, &part, sum.time_s == 0);
 	}
 	return sum;
 }

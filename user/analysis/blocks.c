@@ -81,9 +81,7 @@ void blocks_find_busy(block_array *blocks, const struct stretch *stretch)
 
 static int compare_doubles(const void *left, const void *right)
 {
-	double a = *(const double *)left, b = *(const double *)right;
-
-	return (a > b) - (a < b);
+	return ORDER(*(const double *)left, *(const double *)right);
 }
 
 static double quantile(double *values, size_t count, double fraction)

@@ -19,7 +19,6 @@ struct compare {
 	size_t case_count;
 	struct row_entry *entries;
 	ARRAY(struct case_run) runs;
-	struct profile notes; /* for its warnings alone */
 };
 
 struct compare *compare_new(enum extent extent, double max_slowdown, size_t case_count)
@@ -84,8 +83,7 @@ static void add_values(struct outcome *outcome, uint64_t calls, double time_s, d
 
 static void add_kernel(struct outcome *outcome, const struct profile_row *row)
 {
-	bool measured = row->energy_j != 0 || row->time_s != row->unmeasured_s;
-	double time_s = row->unmeasured_s + (measured ? row->time_s : 0);
+	double time_s = profile_row_traced_s(row);
 
 	add_values(outcome, row->calls, time_s,
 		   row->unmeasured_s > RUN_MISSING_LIMIT * time_s ? NAN : row->energy_j);
@@ -153,7 +151,8 @@ int compare_add_run(struct compare *compare, const char *name, const struct run 
 			return error_no_memory(error);
 		add_kernel(&row->outcomes[added.case_id], kernel);
 	}
-	return caveats_of_run(&compare->notes, &added, profile) ? 0 : error_no_memory(error);
+	return caveats_of_run(&compare->result.warnings, &added, profile) ? 0
+									  : error_no_memory(error);
 }
 
 void compare_add_clock(struct compare *compare, const char *kernel, double clock_mhz)
@@ -269,7 +268,7 @@ static int compare_rows(const void *left, const void *right, void *case_count)
 	double a_j = largest_difference_j(a, *(size_t *)case_count);
 	double b_j = largest_difference_j(b, *(size_t *)case_count);
 
-	return (a_j < b_j) - (a_j > b_j) ?: strcmp(a->name, b->name);
+	return ORDER(b_j, a_j) ?: strcmp(a->name, b->name);
 }
 
 int compare_finish(struct compare *compare, struct comparison *comparison, struct error *error)
@@ -289,16 +288,12 @@ int compare_finish(struct compare *compare, struct comparison *comparison, struc
 	if (result->rows.count)
 		qsort_r(result->rows.items, result->rows.count, sizeof(*result->rows.items),
 			compare_rows, &result->cases.count);
-	if (!caveats_of_cases(&compare->notes, result, compare->runs.items, compare->runs.count))
+	if (!caveats_of_cases(&result->warnings, result, compare->runs.items, compare->runs.count))
 		return error_no_memory(error);
 	/* Runs that are no repeats say nothing of the noise. */
-	array_for_each(note, &compare->notes.warnings)
-		result->choice.clear &= strcmp(note->code, "simultaneous_runs") != 0;
+	result->choice.clear &= !warnings_include(&result->warnings, "simultaneous_runs");
 	*comparison = *result;
-	comparison->warnings.items = compare->notes.warnings.items;
-	comparison->warnings.count = comparison->warnings.capacity = compare->notes.warnings.count;
 	*result = (struct comparison){ 0 };
-	compare->notes = (struct profile){ 0 };
 	return 0;
 }
 
@@ -310,7 +305,6 @@ void compare_free(struct compare *compare)
 	array_for_each(run, &compare->runs)
 		free(run->name);
 	array_free(&compare->runs);
-	profile_free(&compare->notes);
 	comparison_free(&compare->result);
 	free(compare);
 }

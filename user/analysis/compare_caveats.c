@@ -2,39 +2,29 @@
 
 #include <inttypes.h>
 #include <math.h>
-#include <string.h>
 
 #define MISSING_NOTICE 0.002
 #define NEIGHBOUR_NOTICE 0.01
 #define CALLS_NOTICE 0.01
 
-static bool is_said(const struct profile *notes, const char *code)
-{
-	array_for_each(note, &notes->warnings)
-		if (!strcmp(note->code, code))
-			return true;
-	return false;
-}
-
-bool caveats_of_run(struct profile *notes, const struct case_run *run,
-		    const struct profile *profile)
+bool caveats_of_run(warning_array *notes, const struct case_run *run, const struct profile *profile)
 {
 	int64_t lost = profile->tallies[TALLY_LOST_LAUNCHES];
 	bool ok = true;
 
 	if (run->run.missing > MISSING_NOTICE)
-		ok &= profile_warn(
+		ok &= warnings_add(
 			notes, "energy_missing",
 			"%s: a GPU that it used has no readings for %.1f %% of the time, so its energy in all is %s",
 			run->name, 100 * run->run.missing,
 			isnan(run->run.energy_j) ? "unknown" : "up to that much too low");
 	if (lost)
-		ok &= profile_warn(notes, "lost_launches",
+		ok &= warnings_add(notes, "lost_launches",
 				   "%s: %" PRId64
 				   " launches were lost, and are missing from its kernels' figures",
 				   run->name, lost);
 	array_for_each(warning, &profile->warnings)
-		ok &= profile_warn(notes, warning->code, "%s: %s", run->name, warning->message);
+		ok &= warnings_add(notes, warning->code, "%s: %s", run->name, warning->message);
 	return ok;
 }
 
@@ -43,14 +33,14 @@ static bool is_polled(const struct case_run *run)
 	return 2 * run->run.polled_calls > run->run.calls;
 }
 
-static bool warn_once(struct profile *notes, const char *code, const struct case_run *a,
+static bool warn_once(warning_array *notes, const char *code, const struct case_run *a,
 		      const struct case_run *b, const char *message)
 {
-	return is_said(notes, code) ||
-	       profile_warn(notes, code, "%s and %s %s", a->name, b->name, message);
+	return warnings_include(notes, code) ||
+	       warnings_add(notes, code, "%s and %s %s", a->name, b->name, message);
 }
 
-static bool check_pair(struct profile *notes, const struct case_run *a, const struct case_run *b)
+static bool check_pair(warning_array *notes, const struct case_run *a, const struct case_run *b)
 {
 	bool ok = true;
 
@@ -74,25 +64,25 @@ static bool check_pair(struct profile *notes, const struct case_run *a, const st
 	return ok;
 }
 
-static bool check_case(struct profile *notes, const struct compared_case *first,
+static bool check_case(warning_array *notes, const struct compared_case *first,
 		       const struct compared_case *compared)
 {
 	bool ok = true;
 
 	if (compared->others_j > NEIGHBOUR_NOTICE * compared->kernels_j)
-		ok &= profile_warn(
+		ok &= warnings_add(
 			notes, "neighbours",
 			"%s shared its sensors with other processes; their %.4g J are left out, but they may have slowed it, and the division is an estimate",
 			compared->name, compared->others_j);
 	if (fabs(compared->total.calls - first->total.calls) > CALLS_NOTICE * first->total.calls)
-		ok &= profile_warn(
+		ok &= warnings_add(
 			notes, "different_calls",
 			"%s made %.0f kernel calls and %s made %.0f; the comparison holds only if both did the same work",
 			first->name, first->total.calls, compared->name, compared->total.calls);
 	return ok;
 }
 
-bool caveats_of_cases(struct profile *notes, const struct comparison *comparison,
+bool caveats_of_cases(warning_array *notes, const struct comparison *comparison,
 		      const struct case_run *runs, size_t count)
 {
 	bool ok = true;

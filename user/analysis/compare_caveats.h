@@ -10,10 +10,10 @@ struct case_run {
 	struct run run;
 };
 
-/* Both add to the warnings of `notes`, and are false when memory runs out. */
-bool caveats_of_run(struct profile *notes, const struct case_run *run,
+/* Both add to `notes`, and are false when memory runs out. */
+bool caveats_of_run(warning_array *notes, const struct case_run *run,
 		    const struct profile *profile);
-bool caveats_of_cases(struct profile *notes, const struct comparison *comparison,
+bool caveats_of_cases(warning_array *notes, const struct comparison *comparison,
 		      const struct case_run *runs, size_t count);
 
 #endif

@@ -25,9 +25,7 @@ static struct figure energy_of(const struct profile_row *row)
 
 static struct figure time_of(const struct profile_row *row)
 {
-	bool only_unmeasured = row->energy_j == 0 && row->time_s == row->unmeasured_s;
-
-	return (struct figure){ row->time_s + (only_unmeasured ? 0 : row->unmeasured_s), NAN, NAN };
+	return (struct figure){ profile_row_traced_s(row), NAN, NAN };
 }
 
 /* A rank stands out most with itself at its upper bound and all others at their lower ones. */

@@ -301,9 +301,10 @@ static double *find_idle_w(const struct mpi_idle *idle, const struct profile *pr
 	for (size_t i = 0; values && i < profile->sensors.count; i++) {
 		const struct profile_sensor *sensor = &profile->sensors.items[i];
 
-		values[i] = sensor->energy_j > 0 ? fmin(sensor->baseline_w / sensor->gpus.count,
-							sensor->idle_j / values[i])
-						 : NAN;
+		values[i] = profile_sensor_has_energy(sensor)
+				    ? fmin(sensor->baseline_w / sensor->gpus.count,
+					   sensor->idle_j / values[i])
+				    : NAN;
 	}
 	return values;
 }

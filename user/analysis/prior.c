@@ -21,9 +21,7 @@ static int compare_ranks(const void *left, const void *right)
 {
 	const struct rank *a = left, *b = right;
 
-	if (a->busy_s != b->busy_s)
-		return a->busy_s > b->busy_s ? -1 : 1;
-	return a->class < b->class ? -1 : 1;
+	return ORDER(b->busy_s, a->busy_s) ?: ORDER(a->class, b->class);
 }
 
 /* The classes that ran longest get an unknown of their own. */

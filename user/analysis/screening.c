@@ -191,7 +191,7 @@ void screening_finish(const struct screening *screening, struct profile *profile
 		struct profile_sensor *sensor = &profile->sensors.items[i];
 		struct symptoms found = screening->sensors.items[i].found;
 
-		if (!sensor->gpus.count || !(sensor->energy_j > 0))
+		if (!sensor->gpus.count || !profile_sensor_has_energy(sensor))
 			continue;
 		found.time_s = profile->duration_s;
 		found.energy_j = sensor->energy_j;

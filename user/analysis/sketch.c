@@ -283,8 +283,7 @@ static int compare_starts(const void *left, const void *right)
 {
 	const struct overview_launch *a = left, *b = right;
 
-	return (a->start_ns > b->start_ns) - (a->start_ns < b->start_ns)
-		       ?: (a->end_ns > b->end_ns) - (a->end_ns < b->end_ns);
+	return ORDER(a->start_ns, b->start_ns) ?: ORDER(a->end_ns, b->end_ns);
 }
 
 static void name_kernel(struct sketch *sketch, uint32_t kernel)

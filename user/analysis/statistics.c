@@ -94,7 +94,7 @@ static int compare_p(const void *left, const void *right)
 	double a = (*(struct difference *const *)left)->p,
 	       b = (*(struct difference *const *)right)->p;
 
-	return !isnan(b) - !isnan(a) ?: (a > b) - (a < b);
+	return !isnan(b) - !isnan(a) ?: ORDER(a, b);
 }
 
 void differences_adjust(struct difference **family, size_t count)

@@ -10,8 +10,6 @@
 #include "analysis/windows.h"
 #include "base/profile.h"
 
-#define BASIS_COUNT (BASIS_SHARED + 1)
-
 /* Launches that agree in all of this are taken to draw the same power. */
 struct class_key {
 	uint32_t kernel, process, gpu;

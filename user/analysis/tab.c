@@ -249,11 +249,3 @@ struct domain_energy tabs_bill(const struct tab *tabs, size_t count, const struc
 	}
 	return sum;
 }
-
-void domain_energy_add(struct domain_energy *sum, const struct domain_energy *part, bool first)
-{
-	sum->energy_j += part->energy_j;
-	sum->low_j += part->low_j;
-	sum->high_j += part->high_j;
-	sum->basis = first ? part->basis : MIN(sum->basis, part->basis);
-}

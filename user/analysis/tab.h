@@ -36,7 +36,5 @@ void tab_add_sample(struct tab *tab, const struct sample *sample);
 void tabs_finish(struct tab *tabs, size_t count, const struct catalog *catalog);
 struct domain_energy tabs_bill(const struct tab *tabs, size_t count, const struct catalog *catalog,
 			       enum domain domain, uint32_t guest, double time_s);
-/* A sum is no better known than its parts. */
-void domain_energy_add(struct domain_energy *sum, const struct domain_energy *part, bool first);
 
 #endif

@@ -12,6 +12,8 @@
 
 #define ARRAY_SIZE(fixed) (sizeof(fixed) / sizeof((fixed)[0]))
 #define CLAMP(value, low, high) MIN(MAX(value, low), high)
+/* -1, 0 or 1, for qsort(). */
+#define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
 
 #define ARRAY(type)                                                                                \
 	struct {                                                                                   \

@@ -8,11 +8,7 @@ void comparison_free(struct comparison *comparison)
 		free(row->name);
 		free(row->outcomes);
 	}
-	array_for_each(note, &comparison->warnings) {
-		free(note->code);
-		free(note->message);
-	}
 	array_free(&comparison->cases);
 	array_free(&comparison->rows);
-	array_free(&comparison->warnings);
+	warnings_free(&comparison->warnings);
 }

@@ -107,7 +107,7 @@ struct comparison {
 	const char *directory;
 	ARRAY(struct compared_case) cases;
 	ARRAY(struct compared_row) rows; /* largest difference in energy first */
-	ARRAY(struct warning) warnings;
+	warning_array warnings;
 };
 
 void comparison_free(struct comparison *comparison);

@@ -3,8 +3,6 @@
 #include <math.h>
 #include <string.h>
 
-#define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
-
 void mpi_totals_add(struct mpi_totals *sum, const struct mpi_totals *part)
 {
 	sum->calls += part->calls;

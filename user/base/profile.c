@@ -1,28 +1,30 @@
 #include "base/profile.h"
 
 #include <math.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <string.h>
 
 #define UNMEASURED_LIMIT 0.01
 /* A row is shared unless more than this part of its time is measured or fitted. */
 #define KNOWN_PART 0.75
 
-bool profile_warn(struct profile *profile, const char *code, const char *format, ...)
+bool profile_sensor_has_energy(const struct profile_sensor *sensor)
 {
-	struct warning warning = { .code = strdup(code) };
-	va_list arguments;
+	return sensor->energy_j > 0;
+}
 
-	va_start(arguments, format);
-	if (vasprintf(&warning.message, format, arguments) < 0)
-		warning.message = NULL;
-	va_end(arguments);
-	if (warning.code && warning.message && array_push(&profile->warnings, warning))
-		return true;
-	free(warning.code);
-	free(warning.message);
-	return false;
+bool profile_row_has_energy(const struct profile_row *row)
+{
+	return row->energy_j != 0 || row->unmeasured_s == 0 || row->time_s != row->unmeasured_s;
+}
+
+static double measured_time_s(const struct profile_row *row)
+{
+	return profile_row_has_energy(row) ? row->time_s : 0;
+}
+
+double profile_row_traced_s(const struct profile_row *row)
+{
+	return measured_time_s(row) + row->unmeasured_s;
 }
 
 bool profile_time_is_covered(double time_s, double unmeasured_s)
@@ -69,11 +71,6 @@ bool power_levels_add(power_level_array *sum, const power_level_array *part)
 		power_level_add(&sum->items[i], &part->items[i]);
 	}
 	return true;
-}
-
-static double measured_time_s(const struct profile_row *row)
-{
-	return row->energy_j == 0 && row->time_s == row->unmeasured_s ? 0 : row->time_s;
 }
 
 static bool add_details(struct profile_row *sum, const struct profile_row *part)
@@ -221,13 +218,9 @@ void profile_free(struct profile *profile)
 	}
 	array_for_each(row, &profile->rows)
 		profile_row_free(row);
-	array_for_each(warning, &profile->warnings) {
-		free(warning->code);
-		free(warning->message);
-	}
 	array_free(&profile->sensors);
 	array_free(&profile->rows);
-	array_free(&profile->warnings);
+	warnings_free(&profile->warnings);
 	array_free(&profile->agreements);
 	array_free(&profile->levels);
 	array_free(&profile->works);

@@ -12,6 +12,7 @@
 #include "base/surroundings.h"
 #include "base/tally.h"
 #include "base/transients.h"
+#include "base/warning.h"
 
 /* The key and name of the row of launches that were made in no region. */
 #define NO_REGION_NAME "[no region]"
@@ -46,6 +47,8 @@ enum basis {
 	BASIS_SHARED,
 };
 
+#define BASIS_COUNT (BASIS_SHARED + 1)
+
 enum baseline_source {
 	BASELINE_QUIET,
 	BASELINE_GIVEN,
@@ -66,6 +69,7 @@ struct profile_sensor {
 	double measured_s; /* that its readings cover; 0 if unknown */
 	struct symptoms symptoms;
 	double integrated_s; /* in which its energy comes from power readings, not a counter */
+	bool worked;         /* its GPUs ran kernels in scope, beside the runtime's own */
 	bool in_rows;        /* it counts towards the CPU or node energy of the rows */
 };
 
@@ -94,7 +98,7 @@ struct row_spikes {
 
 /* The rows' joules drawn at one level of power, by how well each call's power is known. */
 struct power_level {
-	double energy_j[BASIS_SHARED + 1];
+	double energy_j[BASIS_COUNT];
 };
 
 typedef ARRAY(struct power_level) power_level_array;
@@ -131,7 +135,7 @@ struct profile_row {
 	struct origin cell;
 	bool has_levels;
 	power_level_array levels;
-	double basis_s[BASIS_SHARED + 1]; /* the time of the windows that it was added up from */
+	double basis_s[BASIS_COUNT]; /* the time of the windows that it was added up from */
 };
 
 /* The rows that a filter or a limit has taken out. They are still in each sensor's kernels_j. */
@@ -150,17 +154,13 @@ struct work {
 	const char *unknown_because;                     /* static; else NULL */
 };
 
-struct warning {
-	char *code, *message;
-};
-
 struct profile {
 	double duration_s;
 	enum grouping by;
 	const char *method; /* static */
 	ARRAY(struct profile_sensor) sensors;
 	ARRAY(struct profile_row) rows; /* in scope only; largest energy first, until selected */
-	ARRAY(struct warning) warnings;
+	warning_array warnings;
 	ARRAY(struct agreement) agreements;
 	int64_t tallies[TALLY_COUNT];
 	struct details details;
@@ -177,9 +177,13 @@ struct profile {
 };
 
 /* False when memory runs out. */
-bool profile_warn(struct profile *profile, const char *code, const char *format, ...)
-	__attribute__((format(printf, 3, 4)));
+#define profile_warn(profile, ...) warnings_add(&(profile)->warnings, __VA_ARGS__)
 
+/* False if there was no reading at all. Its joules are then 0 only for want of a value. */
+bool profile_sensor_has_energy(const struct profile_sensor *sensor);
+bool profile_row_has_energy(const struct profile_row *row);
+/* The time of its calls, with or without readings. */
+double profile_row_traced_s(const struct profile_row *row);
 /* Whether the readings cover enough of a time for its energy to stand for all of it. */
 bool profile_time_is_covered(double time_s, double unmeasured_s);
 /* The row's joules for each of `count` calls or work-items. These two are NAN if unknown. */
@@ -194,7 +198,7 @@ void row_spikes_add(struct row_spikes *sum, const struct row_spikes *part);
 bool power_levels_add(power_level_array *sum, const power_level_array *part);
 /* The bounds add up as they are: the same kernel tends to err the same way every time. */
 bool profile_row_add(struct profile_row *sum, const struct profile_row *part);
-/* Each baseline weighs as much as its time. */
+/* Each baseline that is known weighs as much as its time. */
 bool profile_sensor_add(struct profile_sensor *sum, double sum_s, const struct profile_sensor *part,
 			double part_s);
 /* Describes a sensor of the catalog in a zeroed entry. */

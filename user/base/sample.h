@@ -8,16 +8,14 @@
 
 struct sample {
 	int64_t time_ns; /* when the host had the reading; the counter moved some time before */
-	/* When the counter moved, on the firmware's clock (its own epoch and drift); 0 if unknown.
-	 */
+	/* When the counter moved, on the firmware's clock, which drifts; 0 if unknown. */
 	int64_t device_ns;
 	uint64_t count;  /* cumulative, in the sensor's joules_per_count; a decrease is a reset */
 	uint32_t sensor; /* indexes the catalog */
 	/* NAN where the source does not say. */
 	float power_w, temperature_c, clock_mhz, busy_percent;
 	float throttled; /* 1 while the firmware says that it holds the clock down, else 0 */
-	bool integrated; /* since the last sample, `count` grew by power times time, not by a
-			    counter */
+	bool integrated; /* since the last sample, `count` grew by power times time */
 };
 
 /* One of which nothing is known yet. */

@@ -23,8 +23,7 @@ struct splice {
 	bool own_origin;
 };
 
-/* Give it samples in time order. True if this one belongs in the series, perhaps with a new count.
- */
+/* Samples come in time order. True if this one belongs in the series, perhaps with a new count. */
 bool splice_take(struct splice *splice, struct strand *strand, struct sample *sample);
 /* No more will come from this reader. */
 void splice_end(struct splice *splice, const struct strand *strand);

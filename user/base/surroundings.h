@@ -2,6 +2,8 @@
 #ifndef BASE_SURROUNDINGS_H
 #define BASE_SURROUNDINGS_H
 
+#include <stdbool.h>
+
 /* A node's energy holds its CPUs' and its GPUs', so these are never added. */
 enum domain {
 	DOMAIN_CPU,
@@ -27,5 +29,9 @@ struct surroundings {
 	double overlapped_s; /* of that, with another row or a neighbour on the same host */
 	struct domain_energy domains[DOMAIN_COUNT];
 };
+
+/* A sum is no better known than its parts. With `first`, it has none yet. */
+void domain_energy_add(struct domain_energy *sum, const struct domain_energy *part, bool first);
+void surroundings_add(struct surroundings *sum, const struct surroundings *part, bool first);
 
 #endif

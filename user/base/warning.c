@@ -1,0 +1,38 @@
+#include "base/warning.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+bool warnings_add(warning_array *warnings, const char *code, const char *format, ...)
+{
+	struct warning warning = { .code = strdup(code) };
+	va_list arguments;
+
+	va_start(arguments, format);
+	if (vasprintf(&warning.message, format, arguments) < 0)
+		warning.message = NULL;
+	va_end(arguments);
+	if (warning.code && warning.message && array_push(warnings, warning))
+		return true;
+	free(warning.code);
+	free(warning.message);
+	return false;
+}
+
+bool warnings_include(const warning_array *warnings, const char *code)
+{
+	array_for_each(warning, warnings)
+		if (!strcmp(warning->code, code))
+			return true;
+	return false;
+}
+
+void warnings_free(warning_array *warnings)
+{
+	array_for_each(warning, warnings) {
+		free(warning->code);
+		free(warning->message);
+	}
+	array_free(warnings);
+}

@@ -1,0 +1,20 @@
+/* What a reader of the figures should know. Programs go by the code, people by the message. */
+#ifndef BASE_WARNING_H
+#define BASE_WARNING_H
+
+#include "base/array.h"
+
+struct warning {
+	char *code, *message;
+};
+
+/* It owns its strings. */
+typedef ARRAY(struct warning) warning_array;
+
+/* False when memory runs out. */
+bool warnings_add(warning_array *warnings, const char *code, const char *format, ...)
+	__attribute__((format(printf, 3, 4)));
+bool warnings_include(const warning_array *warnings, const char *code);
+void warnings_free(warning_array *warnings);
+
+#endif
