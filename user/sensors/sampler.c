@@ -39,6 +39,7 @@ struct sampler {
 	bool running;
 	_Atomic int64_t active_ns, occupied_ns, slowest_ns, reading_since_ns;
 	_Atomic uint64_t failures;
+	_Atomic double cap_w, clock_cap_mhz;
 	pthread_mutex_t lock; /* held around the gauge, which calls `take`, and around warnings */
 	struct gauge gauge;
 	struct sample last, unmoved; /* the last one taken, and the last repeat of it since */
@@ -81,6 +82,8 @@ struct sampler *sampler_new(struct open_sensor *sensor, const struct sampler_opt
 		return NULL;
 	sampler->sensor = *sensor;
 	sampler->options = *options;
+	sampler->cap_w = sensor->caps.power_w;
+	sampler->clock_cap_mhz = sensor->caps.clock_mhz;
 	sampler->gauge = (struct gauge){ .sensor = &sampler->sensor,
 					 .take = pass_on,
 					 .context = sampler,
@@ -114,8 +117,8 @@ static void note_failure(struct sampler *sampler, int64_t now_ns)
 	warn(sampler, "sensor_lost", &text);
 }
 
-static void check_cap(struct sampler *sampler, const char *name, const char *unit, double *known,
-		      double now)
+static void check_cap(struct sampler *sampler, const char *name, const char *unit,
+		      _Atomic double *known, double now)
 {
 	struct error text;
 
@@ -142,8 +145,8 @@ static void check_caps(struct sampler *sampler)
 		return;
 	caps = sensor->source->read_caps(sensor->handle);
 	sampler->caps_read_ns = clock_now_ns();
-	check_cap(sampler, "power", "W", &sensor->caps.power_w, caps.power_w);
-	check_cap(sampler, "clock", "MHz", &sensor->caps.clock_mhz, caps.clock_mhz);
+	check_cap(sampler, "power", "W", &sampler->cap_w, caps.power_w);
+	check_cap(sampler, "clock", "MHz", &sampler->clock_cap_mhz, caps.clock_mhz);
 }
 
 static void take_sample(struct sampler *sampler)
@@ -262,6 +265,11 @@ bool sampler_wait(struct sampler *sampler)
 	if (!ended)
 		pthread_detach(sampler->thread);
 	return ended;
+}
+
+struct caps sampler_caps(const struct sampler *sampler)
+{
+	return (struct caps){ .power_w = sampler->cap_w, .clock_mhz = sampler->clock_cap_mhz };
 }
 
 uint64_t sampler_failures(const struct sampler *sampler)

@@ -29,6 +29,8 @@ void sampler_ask_to_stop(struct sampler *sampler);
 /* After this, `take` is not called again. False if a read is stuck. */
 bool sampler_wait(struct sampler *sampler);
 
+/* From any thread: the caps as last read, some seconds ago at most. */
+struct caps sampler_caps(const struct sampler *sampler);
 /* Reads that failed. */
 uint64_t sampler_failures(const struct sampler *sampler);
 /* The longest that one read has taken. */
