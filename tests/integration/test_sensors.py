@@ -1,18 +1,13 @@
 """Sensors that fail, and the rest of the node, on the virtual GPU. See docs/sensors.md."""
 
-import contextlib
-import os
 import shutil
 import signal
 import sys
-import tempfile
-import time
-from pathlib import Path
 
 import pytest
 
 import vgpu
-from node import (AS_NOBODY, NAMES, TRACER, Node, Recording, true_joules, workload)
+from node import AS_NOBODY, NAMES, TRACER, Recording, now_ns, shared_node, true_joules, workload
 
 IDLE_W = 90
 FROZEN, RESET, GLITCHED, VANISHED, HUNG, RECAPPED = range(6)
@@ -49,20 +44,10 @@ def messages(recording, code):
     return [warning["message"] for warning in recording.json["warnings"] if warning["code"] == code]
 
 
-@contextlib.contextmanager
-def own_node(**options):
-    if os.geteuid():
-        pytest.skip("the virtual GPU needs root")
-    with tempfile.TemporaryDirectory(prefix="gpuenergy-test-") as directory:
-        Path(directory).chmod(0o777)
-        with contextlib.closing(Node(Path(directory), **options)) as node:
-            yield node
-
-
 @pytest.fixture(scope="module")
 def faults():
     """One trace by each source, in which each GPU's sensor has a fault of its own."""
-    with own_node(gpus=6, cap_range="0:560") as node:
+    with shared_node(gpus=6, cap_range="0:560") as node:
         def order(*texts):
             for text in texts:
                 vgpu.order(node.namespace, text)
@@ -85,7 +70,7 @@ def faults():
         program.tell()
         program.expect("next")
         order(f"return {VANISHED}", f"hang {HUNG} 0.4")
-        returned_ns = time.clock_gettime_ns(time.CLOCK_BOOTTIME)
+        returned_ns = now_ns()
         program.tell()
         for tracer in tracers:
             tracer.wait()
@@ -200,7 +185,7 @@ def test_old_rocm_smi_is_refused_a_table_that_would_abort_it(new_node):
 @pytest.fixture(scope="module")
 def dgemm():
     """BLIS on a node with neither GPU nor /dev/kfd, whose RAPL counters wrap every second."""
-    with own_node(rapl=200, cray=True, meter="power", cpu_watts=200) as node:
+    with shared_node(rapl=200, cray=True, meter="power", cpu_watts=200) as node:
         node.start("unshare", "-m", "sh", "-c",
                    "mount -t tmpfs none /sys/class/kfd; mount -t tmpfs none /sys/class/drm; "
                    "mount -t tmpfs none /dev; mknod /dev/null c 1 3; "

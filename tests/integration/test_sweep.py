@@ -4,16 +4,14 @@ import json
 import os
 import shutil
 import signal
-import tempfile
 from pathlib import Path
 
 import pytest
 from pytest import approx
 
 import vgpu
-from node import AS_NOBODY, NAMES, NOBODY, TRACER, Node, wait_until, workload
+from node import AS_NOBODY, NAMES, NOBODY, TRACER, rocm_smi_7, shared_node, wait_until, workload
 from recordings import codes, run, sql, succeed
-from test_energy import rocm_smi_7
 
 HARDWARE = {"gpus": 4, "paired": True, "cap_range": "100:560"}
 # By tag: microseconds, watts, and the percent of the time that follows the clock.
@@ -76,17 +74,11 @@ CLOCKS = {"default": {}, **{f"clock-cap={mhz}": {"clock_mhz": mhz} for mhz in (1
 @pytest.fixture(scope="module")
 def swept():
     """Clock caps on the odd die of the second package, through Debian's rocm_smi."""
-    if os.geteuid():
-        pytest.skip("the virtual GPU needs root")
-    with tempfile.TemporaryDirectory() as directory:
-        node = Node(Path(directory), noise=0.02, **HARDWARE)
-        try:
-            before = limits(node)
-            process = sweep(node, "--clock-cap", "1300,900", "--max-slowdown", "25%", "--repeats",
-                            "3", "--seed", "1", "--", *mix(gpu=3)).wait()
-            assert limits(node) == before
-        finally:
-            node.close()
+    with shared_node(noise=0.02, **HARDWARE) as node:
+        before = limits(node)
+        process = sweep(node, "--clock-cap", "1300,900", "--max-slowdown", "25%", "--repeats",
+                        "3", "--seed", "1", "--", *mix(gpu=3)).wait()
+        assert limits(node) == before
         yield json.loads(process.stdout), process.stderr
 
 
