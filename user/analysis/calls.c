@@ -52,12 +52,11 @@ static bool add_level(power_level_array *levels, const struct due *due)
 	enum basis basis = due->basis == CHARGE_MEASURED ? BASIS_MEASURED
 			   : due->basis == CHARGE_SHARED ? BASIS_SHARED
 							 : BASIS_FITTED;
+	struct power_level *sum = array_slot(levels, level);
 
-	while (levels->count <= level)
-		if (!array_push(levels, (struct power_level){ 0 }))
-			return false;
-	levels->items[level].energy_j[basis] += due->energy_j;
-	return true;
+	if (sum)
+		sum->energy_j[basis] += due->energy_j;
+	return sum;
 }
 
 bool calls_add_charge(struct profile_row *row, power_level_array *levels, const struct due *due)

@@ -89,19 +89,10 @@ unsigned int ledger_gpu_count(const struct ledger *ledger)
 	return count;
 }
 
-/* NULL when memory runs out. */
-static struct entry *find_entry(struct ledger *ledger, uint32_t row)
-{
-	while (ledger->entries.count <= row)
-		if (!array_push(&ledger->entries, (struct entry){ 0 }))
-			return NULL;
-	return &ledger->entries.items[row];
-}
-
 static bool post(struct ledger *ledger, const struct part *part, double baseline_w)
 {
 	const struct account *from = &part->account;
-	struct entry *entry = find_entry(ledger, part->row);
+	struct entry *entry = array_slot(&ledger->entries, part->row);
 
 	if (!entry)
 		return false;
@@ -120,7 +111,7 @@ static bool post(struct ledger *ledger, const struct part *part, double baseline
 
 bool ledger_add_gap(struct ledger *ledger, uint32_t row, double gap_s)
 {
-	struct entry *entry = find_entry(ledger, row);
+	struct entry *entry = array_slot(&ledger->entries, row);
 
 	if (entry)
 		entry->gap_s += gap_s;

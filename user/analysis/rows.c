@@ -143,10 +143,7 @@ static uint32_t *find_slot(struct rows *rows, const struct verdict *verdict, uin
 
 	slot = (2 * slot + verdict->filtered) * (options->focus.split_by_grid ? GRID_SIZES : 1) +
 	       size;
-	while (rows->slots.count <= slot)
-		if (!array_push(&rows->slots, 0))
-			return NULL;
-	return &rows->slots.items[slot];
+	return array_slot(&rows->slots, slot);
 }
 
 static bool add_member(struct profile_row *row, const char *name)

@@ -132,12 +132,11 @@ static void compare_with_cap(struct pass *pass, const struct state_totals *time)
 
 static bool charge_row(struct watch *watch, uint32_t row, const struct spike *spike)
 {
-	while (watch->spikes.count <= row)
-		if (!array_push(&watch->spikes, (struct row_spikes){ 0 }))
-			return false;
-	row_spikes_add(&watch->spikes.items[row],
-		       &(struct row_spikes){ 1, spike->peak_w, spike->excess_j });
-	return true;
+	struct row_spikes *sum = array_slot(&watch->spikes, row);
+
+	if (sum)
+		row_spikes_add(sum, &(struct row_spikes){ 1, spike->peak_w, spike->excess_j });
+	return sum;
 }
 
 static bool end_spike(struct pass *pass)

@@ -15,3 +15,16 @@ bool array_grow(void *items_pointer, size_t *capacity, size_t wanted, size_t ite
 	*capacity = grown;
 	return true;
 }
+
+bool array_pad(void *items_pointer, size_t *count, size_t *capacity, size_t wanted,
+	       size_t item_size)
+{
+	char *items;
+
+	if (wanted > *capacity && !array_grow(items_pointer, capacity, wanted, item_size))
+		return false;
+	memcpy(&items, items_pointer, sizeof(items));
+	memset(items + *count * item_size, 0, (wanted - *count) * item_size);
+	*count = wanted;
+	return true;
+}

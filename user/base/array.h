@@ -22,6 +22,8 @@
 	}
 
 bool array_grow(void *items_pointer, size_t *capacity, size_t wanted, size_t item_size);
+bool array_pad(void *items_pointer, size_t *count, size_t *capacity, size_t wanted,
+	       size_t item_size);
 
 /* These two are false when memory runs out, and leave the array as it was. */
 #define array_reserve(array, wanted)                                                               \
@@ -31,6 +33,14 @@ bool array_grow(void *items_pointer, size_t *capacity, size_t wanted, size_t ite
 	(array_reserve(array, (array)->count + 1)                                                  \
 		 ? ((array)->items[(array)->count] = (item), (array)->count++, true)               \
 		 : false)
+
+/* The item at `index`, after adding zeroed ones up to it. NULL when memory runs out. */
+#define array_slot(array, index)                                                                   \
+	((size_t)(index) < (array)->count ||                                                       \
+			 array_pad(&(array)->items, &(array)->count, &(array)->capacity,           \
+				   (size_t)(index) + 1, sizeof(__typeof__(*(array)->items)))       \
+		 ? &(array)->items[index]                                                          \
+		 : NULL)
 
 #define array_for_each(item, array)                                                                \
 	for (__typeof__((array)->items + 0)(item) = (array)->items;                                \

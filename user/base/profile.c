@@ -66,9 +66,11 @@ void row_spikes_add(struct row_spikes *sum, const struct row_spikes *part)
 bool power_levels_add(power_level_array *sum, const power_level_array *part)
 {
 	for (size_t i = 0; i < part->count; i++) {
-		if (i == sum->count && !array_push(sum, (struct power_level){ 0 }))
+		struct power_level *level = array_slot(sum, i);
+
+		if (!level)
 			return false;
-		power_level_add(&sum->items[i], &part->items[i]);
+		power_level_add(level, &part->items[i]);
 	}
 	return true;
 }
