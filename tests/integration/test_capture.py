@@ -312,17 +312,8 @@ def test_tracer_keeps_off_the_programs_cpus(node):
     as_told = node.trace("-p", program.pid, "--cpu", ours, output=node.directory / "told.db")
 
     for tracer, expected in ((by_itself, set(others)), (as_told, {ours})):
-        threads = [int(name) for name in os.listdir(f"/proc/{tracer.pid}/task")]
-        lasting = [thread for thread in threads if thread_name(thread) in
-                   ("poller", "sampler", "writer")]
+        lasting = set().union(*map(tracer.threads, ("poller", "sampler", "writer")))
         assert lasting and all(os.sched_getaffinity(thread) == expected for thread in lasting)
-
-
-def thread_name(thread):
-    try:
-        return Path(f"/proc/{thread}/comm").read_text().strip()
-    except OSError:
-        return None
 
 
 @pytest.mark.parametrize("mode", ["pid", "launch"])

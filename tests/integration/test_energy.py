@@ -1,14 +1,13 @@
 """Joules per kernel, judged against the virtual GPU's log."""
 
-import os
 import re
 import signal
 from pathlib import Path
 
 import pytest
 
-from node import (LONG_KERNELS, NAMES, RUNTIMES, TRACER, Recording, true_calls, true_joules,
-                  workload)
+from node import (LONG_KERNELS, NAMES, RUNTIMES, TRACER, Recording, rocm_smi_7, true_calls,
+                  true_joules, workload)
 
 MODES = ["pid", "all", "launch"]
 WARM_UP = ["gpu=0", "say=ready", "wait", "pause=200"]
@@ -95,13 +94,6 @@ def test_neighbour_on_the_other_die_lands_in_others(new_node):
     assert sensor["kernels_j"] == pytest.approx(
         sum(true_joules(node.truth(target.pid)).values()), rel=0.05)
     assert not recording.sql("SELECT 1 FROM kernels WHERE name = ?", NAMES[4])
-
-
-def rocm_smi_7():
-    libraries = Path(os.environ.get("ROCM_SMI7", "/nonexistent")) / "lib"
-    if not libraries.exists():
-        pytest.skip("rocm_smi 7.0.2 is not installed: it needs micromamba")
-    return str(libraries)
 
 
 @pytest.mark.parametrize("release", ["5.2.3", "7.0.2"])

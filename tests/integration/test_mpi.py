@@ -6,11 +6,10 @@ import shutil
 import signal
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 import pytest
-from node import AS_NOBODY, TRACER, Node, wait_until
+from node import AS_NOBODY, TRACER, shared_node, wait_until
 from planted import sheet, table
 from pytest import approx
 from recordings import MS, record, report, run, sql
@@ -67,19 +66,12 @@ def for_nobody(node):
 @pytest.fixture(scope="module")
 def launched():
     """Without root, on the two halves of one sensor."""
-    if os.geteuid():
-        pytest.skip("the virtual GPU needs root")
-    with tempfile.TemporaryDirectory(prefix="gpuenergy-test-") as directory:
-        os.chmod(directory, 0o777)
-        node = Node(Path(directory), gpus=2, paired=True, noise=0.02, rapl=100000)
-        try:
-            nobody, tracer, ranks = for_nobody(node)
-            process = node.trace("--mpi-var", f"{QUEUE},no_such,{CRASHES_OPEN_MPI}", "--",
-                                 *LAUNCHERS["openmpi"], ranks, 2,
-                                 tracer=[*nobody, tracer], cwd=directory).wait()
-            yield process, node.recording()
-        finally:
-            node.close()
+    with shared_node(gpus=2, paired=True, noise=0.02, rapl=100000) as node:
+        nobody, tracer, ranks = for_nobody(node)
+        process = node.trace("--mpi-var", f"{QUEUE},no_such,{CRASHES_OPEN_MPI}", "--",
+                             *LAUNCHERS["openmpi"], ranks, 2,
+                             tracer=[*nobody, tracer], cwd=node.directory).wait()
+        yield process, node.recording()
 
 
 def test_launched_ranks_need_no_root(launched):
