@@ -6,8 +6,8 @@
 #include <cmocka.h>
 #include <stdio.h>
 
+#include "capture/host/region_log.h"
 #include "capture/naming.h"
-#include "capture/region_log.h"
 
 #define QUEUE 0x1000
 

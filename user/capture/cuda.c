@@ -5,8 +5,8 @@
 
 #include "base/invoker.h"
 #include "base/log.h"
-#include "capture/cuda_holders.h"
-#include "capture/cupti_inlet.h"
+#include "capture/cuda/cupti_inlet.h"
+#include "capture/cuda/holders.h"
 #include "inject/cupti_channel.h"
 
 #define LIBRARY "libgpuenergy-cupti.so"

@@ -3,9 +3,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "capture/mpi_tracker.h"
+#include "capture/host/mpi_tracker.h"
+#include "capture/host/region_tracker.h"
 #include "capture/process.h"
-#include "capture/region_tracker.h"
 
 /* A starting program maps its libraries over this long; later ones are found more slowly. */
 #define STARTING_NS NS_PER_S
@@ -15,7 +15,7 @@
 #define CHANNEL_POLL_NS (5 * NS_PER_MS)
 
 struct watched {
-	struct image image;
+	struct program program;
 	struct region_tracker regions;
 	struct mpi_tracker mpi;
 	struct chore searching;
@@ -36,7 +36,7 @@ struct host_watch {
 struct host_watch *host_watch_start(struct station *station, struct error *error)
 {
 	struct host_watch *watch = calloc(1, sizeof(*watch));
-	const char *socket = station->options.ranges_socket;
+	const char *socket = station->options.preload_socket;
 
 	if (!watch) {
 		error_format(error, "out of memory");
@@ -54,7 +54,7 @@ static void watched_free(struct watched *watched)
 {
 	region_tracker_free(&watched->regions);
 	mpi_tracker_free(&watched->mpi);
-	memory_close(&watched->image.memory);
+	memory_close(&watched->program.memory);
 	array_free(&watched->searched);
 	free(watched);
 }
@@ -80,19 +80,19 @@ int host_watch_descriptor(const struct host_watch *watch)
 static struct watched *find(const struct host_watch *watch, pid_t pid)
 {
 	for (size_t i = watch->all.count; i--;) {
-		if (watch->all.items[i]->image.memory.pid == pid)
+		if (watch->all.items[i]->program.memory.pid == pid)
 			return watch->all.items[i];
 	}
 	return NULL;
 }
 
-/* The one for the image that the process runs now or, if it is gone, ran last. */
+/* The one for the program that the process runs now or, if it is gone, ran last. */
 static struct watched *open_watched(struct host_watch *watch, pid_t pid)
 {
 	struct watched *known = find(watch, pid), *watched;
 	struct memory memory;
 
-	if (known && memory_is_alive(&known->image.memory))
+	if (known && memory_is_alive(&known->program.memory))
 		return known;
 	if (!memory_open(&memory, pid) && known)
 		return known;
@@ -102,13 +102,13 @@ static struct watched *open_watched(struct host_watch *watch, pid_t pid)
 		free(watched);
 		return NULL;
 	}
-	watched->image = (struct image){ .station = watch->station, .memory = memory };
-	if (!procfs_facts(pid, &watched->image.facts))
-		watched->image.facts =
+	watched->program = (struct program){ .station = watch->station, .memory = memory };
+	if (!procfs_facts(pid, &watched->program.facts))
+		watched->program.facts =
 			(struct process_facts){ .uid = watch->station->options.command_user,
 						.start_ns = clock_now_ns() };
-	region_tracker_init(&watched->regions, &watched->image, &watch->regions);
-	mpi_tracker_init(&watched->mpi, &watched->image, &watch->mpi);
+	region_tracker_init(&watched->regions, &watched->program, &watch->regions);
+	mpi_tracker_init(&watched->mpi, &watched->program, &watch->mpi);
 	return watched;
 }
 
@@ -124,7 +124,7 @@ static bool is_new(struct watched *watched, uint64_t address)
 static void search_libraries(void *context)
 {
 	struct watched *watched = context;
-	struct maps maps = maps_open(watched->image.memory.pid);
+	struct maps maps = maps_open(watched->program.memory.pid);
 	struct mapping mapping;
 
 	while (maps_next(&maps, &mapping)) {
@@ -136,7 +136,7 @@ static void search_libraries(void *context)
 		if (!(for_regions || for_mpi) || !strncmp(mapping.path, "/dev/", 5) ||
 		    mapping.permissions[2] != 'x' || !is_new(watched, mapping.start))
 			continue;
-		library = library_open_at(watched->image.memory.pid, &mapping);
+		library = library_open_at(watched->program.memory.pid, &mapping);
 		if (library && for_regions)
 			region_tracker_probe(&watched->regions, library, name);
 		if (library && for_mpi)
@@ -149,8 +149,8 @@ static void search_libraries(void *context)
 static void search(struct watched *watched, int64_t now_ns)
 {
 	chore_begin(&watched->searching);
-	if (procfs_has_resized(watched->image.memory.pid, &watched->virtual_pages))
-		memory_errand(&watched->image.memory, search_libraries, watched);
+	if (procfs_has_resized(watched->program.memory.pid, &watched->virtual_pages))
+		memory_errand(&watched->program.memory, search_libraries, watched);
 	chore_end(&watched->searching,
 		  now_ns - watched->added_ns < STARTING_NS ? STARTING_SEARCH_NS : LATER_SEARCH_NS,
 		  SEARCH_SHARE);
@@ -225,7 +225,7 @@ static int64_t tend(struct host_watch *watch, struct watched *watched, int64_t n
 {
 	int64_t wait_ns = INT64_MAX;
 
-	if (!watched->ended_ns && !memory_is_alive(&watched->image.memory))
+	if (!watched->ended_ns && !memory_is_alive(&watched->program.memory))
 		end(watch, watched, now_ns);
 	if (watched->ended_ns)
 		return INT64_MAX;

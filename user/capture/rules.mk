@@ -1,3 +1,5 @@
+SOURCES += $(wildcard user/capture/*/*.c)
+
 ifeq ($(BPF),0)
 SOURCES := $(filter-out user/capture/probes.c user/capture/probe_cost.c,$(SOURCES))
 else

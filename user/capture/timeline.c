@@ -12,8 +12,8 @@
 #include "base/array.h"
 #include "base/clock.h"
 #include "base/polling.h"
-#include "capture/timeline_durations.h"
-#include "capture/timeline_markers.h"
+#include "capture/timeline/durations.h"
+#include "capture/timeline/markers.h"
 
 /* A wider window means that the poller was held up; it would only add noise to the durations. */
 #define WIDE_NS (2 * NS_PER_MS)

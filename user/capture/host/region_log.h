@@ -1,6 +1,6 @@
 /* Which region each of one process's launches was made in, from the edges of its regions. Pure. */
-#ifndef CAPTURE_REGION_LOG_H
-#define CAPTURE_REGION_LOG_H
+#ifndef CAPTURE_HOST_REGION_LOG_H
+#define CAPTURE_HOST_REGION_LOG_H
 
 #include <stdbool.h>
 

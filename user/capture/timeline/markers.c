@@ -9,7 +9,7 @@
  *    a predecessor that was still running, so it is early.
  *  - A leading marker that only ever rests on multiples of some power of two: it moves in batches.
  */
-#include "capture/timeline_markers.h"
+#include "capture/timeline/markers.h"
 
 #include "base/array.h"
 #include "base/clock.h"

@@ -1,9 +1,9 @@
-/* Follows one image's MPI calls and variables, by probes or through the preloaded library. */
-#ifndef CAPTURE_MPI_TRACKER_H
-#define CAPTURE_MPI_TRACKER_H
+/* Follows one program's MPI calls and variables, by probes or through the preloaded library. */
+#ifndef CAPTURE_HOST_MPI_TRACKER_H
+#define CAPTURE_HOST_MPI_TRACKER_H
 
 #include "capture/capture.h"
-#include "capture/image.h"
+#include "capture/host/program.h"
 #include "capture/inlet.h"
 #include "inject/mpi_channel.h"
 
@@ -31,7 +31,7 @@ struct probed_call {
 };
 
 struct mpi_tracker {
-	struct image *image;
+	struct program *program;
 	struct mpi_books *books;
 	struct inlet_channel channel;
 	struct probe_set probes;
@@ -39,7 +39,8 @@ struct mpi_tracker {
 	bool refused;
 };
 
-void mpi_tracker_init(struct mpi_tracker *tracker, struct image *image, struct mpi_books *books);
+void mpi_tracker_init(struct mpi_tracker *tracker, struct program *program,
+		      struct mpi_books *books);
 void mpi_tracker_free(struct mpi_tracker *tracker);
 
 /* Whether a library with this file name is worth opening. */
@@ -51,7 +52,7 @@ void mpi_tracker_take(struct mpi_tracker *tracker, const struct call_event *even
 bool mpi_tracker_adopt(struct mpi_tracker *tracker, const struct inlet_channel *channel);
 bool mpi_tracker_is_active(const struct mpi_tracker *tracker);
 void mpi_tracker_tend(struct mpi_tracker *tracker);
-/* The image or the trace has ended, and with it the calls that are under way. */
+/* The program or the trace has ended, and with it the calls that are under way. */
 void mpi_tracker_end(struct mpi_tracker *tracker, int64_t now_ns);
 
 #endif

@@ -1,4 +1,4 @@
-#include "capture/mpi_tracker.h"
+#include "capture/host/mpi_tracker.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -17,15 +17,15 @@ static const char *const call_names[] = {
 #undef X
 };
 
-void mpi_tracker_init(struct mpi_tracker *tracker, struct image *image, struct mpi_books *books)
+void mpi_tracker_init(struct mpi_tracker *tracker, struct program *program, struct mpi_books *books)
 {
-	*tracker = (struct mpi_tracker){ .image = image, .books = books };
+	*tracker = (struct mpi_tracker){ .program = program, .books = books };
 }
 
 void mpi_tracker_free(struct mpi_tracker *tracker)
 {
-	if (tracker->image->station->probes)
-		probes_detach(tracker->image->station->probes, &tracker->probes);
+	if (tracker->program->station->probes)
+		probes_detach(tracker->program->station->probes, &tracker->probes);
 	array_free(&tracker->probed);
 	inlet_close(&tracker->channel);
 }
@@ -38,15 +38,15 @@ static void record_call(struct mpi_tracker *tracker, uint32_t call, uint32_t thr
 	if (call >= MPI_CALL_COUNT)
 		return;
 	if (!books->apis[call])
-		books->apis[call] = names_api(&tracker->image->station->names, call_names[call]);
+		books->apis[call] = names_api(&tracker->program->station->names, call_names[call]);
 	books->calls++;
-	image_record_call(tracker->image, books->apis[call], thread, start_ns, end_ns);
+	program_record_call(tracker->program, books->apis[call], thread, start_ns, end_ns);
 }
 
 /* A file without .so is the program, which may have MPI linked in. */
 bool mpi_tracker_wants(const struct mpi_tracker *tracker, const char *name)
 {
-	return mpi_is_probed(&tracker->image->station->options) && !tracker->refused &&
+	return mpi_is_probed(&tracker->program->station->options) && !tracker->refused &&
 	       (strstr(name, "mpi") || !strstr(name, ".so"));
 }
 
@@ -79,10 +79,10 @@ static bool attach(struct mpi_tracker *tracker, const struct library *library, s
 	for (size_t i = first; i < tracker->probed.count; i++) {
 		uint64_t address = tracker->probed.items[i].address;
 
-		if (!image_probe(tracker->image, &tracker->probes, PROBE_CALL_RETURN, library,
-				 address) ||
-		    !image_probe(tracker->image, &tracker->probes, PROBE_CALL_ENTER, library,
-				 address))
+		if (!program_probe(tracker->program, &tracker->probes, PROBE_CALL_RETURN, library,
+				   address) ||
+		    !program_probe(tracker->program, &tracker->probes, PROBE_CALL_ENTER, library,
+				   address))
 			return false;
 	}
 	return true;
@@ -90,14 +90,14 @@ static bool attach(struct mpi_tracker *tracker, const struct library *library, s
 
 void mpi_tracker_probe(struct mpi_tracker *tracker, const struct library *library)
 {
-	struct account *account = &tracker->image->station->account;
+	struct account *account = &tracker->program->station->account;
 	size_t known = tracker->probed.count;
-	pid_t pid = tracker->image->memory.pid;
+	pid_t pid = tracker->program->memory.pid;
 
 	library_list_functions(library, note_function, tracker);
 	if (tracker->probed.count == known)
 		return;
-	tracker->refused = !image_may_probe_returns(tracker->image);
+	tracker->refused = !program_may_probe_returns(tracker->program);
 	if (tracker->refused) {
 		account_warn(
 			account, "mpi_refused",
@@ -106,10 +106,10 @@ void mpi_tracker_probe(struct mpi_tracker *tracker, const struct library *librar
 			pid);
 		return;
 	}
-	image_enter(tracker->image);
+	program_enter(tracker->program);
 	if (attach(tracker, library, known))
 		log_debug("PID %d: probing its MPI calls", pid);
-	else if (memory_is_alive(&tracker->image->memory))
+	else if (memory_is_alive(&tracker->program->memory))
 		account_warn(account, "probe_failed",
 			     "cannot probe all MPI calls of PID %d (%m); some waits are missing",
 			     pid);
@@ -118,7 +118,7 @@ void mpi_tracker_probe(struct mpi_tracker *tracker, const struct library *librar
 void mpi_tracker_take(struct mpi_tracker *tracker, const struct call_event *event)
 {
 	const struct probed_call *probed = find_probed(tracker, event->function);
-	struct station *station = tracker->image->station;
+	struct station *station = tracker->program->station;
 
 	station->account.probe_cost_ns += (int64_t)(HITS_PER_CALL * station->probe_cost_ns);
 	if (probed)
@@ -132,7 +132,7 @@ bool mpi_tracker_adopt(struct mpi_tracker *tracker, const struct inlet_channel *
 	    channel->bytes != sizeof(struct mpi_channel))
 		return false;
 	tracker->channel = *channel;
-	image_enter(tracker->image);
+	program_enter(tracker->program);
 	return true;
 }
 
@@ -143,7 +143,7 @@ bool mpi_tracker_is_active(const struct mpi_tracker *tracker)
 
 static void record_value(struct mpi_tracker *tracker, const struct mpi_record *record)
 {
-	struct station *station = tracker->image->station;
+	struct station *station = tracker->program->station;
 	uint32_t *id = &tracker->books->variables[record->number];
 	char *name =
 		*id ? NULL : mpi_variables_name(station->options.mpi_variables, record->number);
@@ -153,13 +153,13 @@ static void record_value(struct mpi_tracker *tracker, const struct mpi_record *r
 	else
 		free(name);
 	if (*id)
-		image_record_value(tracker->image, *id - 1, record->start_ns, record->value);
+		program_record_value(tracker->program, *id - 1, record->start_ns, record->value);
 }
 
 /* At once, too: the job may run for hours before its report says so. */
 static void explain(struct mpi_tracker *tracker, const struct mpi_record *record)
 {
-	struct station *station = tracker->image->station;
+	struct station *station = tracker->program->station;
 	bool *explained = &tracker->books->explained[record->number];
 	char *name = *explained
 			     ? NULL
@@ -174,12 +174,12 @@ static void explain(struct mpi_tracker *tracker, const struct mpi_record *record
 		error_format(&text,
 			     "the MPI library of PID %d has no performance variable '%.256s' among "
 			     "its %.6g; `ompi_info --all` or MPICH's `mpivars` lists them",
-			     tracker->image->memory.pid, name, record->value);
+			     tracker->program->memory.pid, name, record->value);
 	else
 		error_format(&text,
 			     "the performance variable '%.256s' of PID %d cannot be read: it must "
 			     "be a number, of the process or of a communicator, and be switched on",
-			     name, tracker->image->memory.pid);
+			     name, tracker->program->memory.pid);
 	log_error("%s", text.message);
 	account_warn(&station->account,
 		     unknown ? "mpi_variable_unknown" : "mpi_variable_unreadable", "%s",
@@ -218,7 +218,7 @@ static void drain(struct draining draining)
 	struct mpi_tracker *tracker = draining.tracker;
 	const struct mpi_channel *shared = tracker->channel.memory;
 
-	mpi_books_lose(tracker->books, tracker->image->station,
+	mpi_books_lose(tracker->books, tracker->program->station,
 		       inlet_drain(&tracker->channel, shared->records, sizeof(*shared->records),
 				   MPI_CHANNEL_RECORDS, take_record, &draining));
 }
@@ -255,14 +255,14 @@ static void take_unfinished(void *tracker, const struct call_event *event)
 
 void mpi_tracker_end(struct mpi_tracker *tracker, int64_t now_ns)
 {
-	struct probes *probes = tracker->image->station->probes;
+	struct probes *probes = tracker->program->station->probes;
 
 	if (tracker->channel.memory)
 		end_channel(tracker, now_ns);
 	if (!tracker->probes.links.count)
 		return;
-	probes_end_calls(probes, tracker->image->memory.pid, take_unfinished, tracker);
-	if (!memory_is_alive(&tracker->image->memory))
+	probes_end_calls(probes, tracker->program->memory.pid, take_unfinished, tracker);
+	if (!memory_is_alive(&tracker->program->memory))
 		probes_retire(probes, &tracker->probes);
 }
 

@@ -1,12 +1,12 @@
-/* Follows one image's regions: for its launches to be looked up in, and as spans on the host. */
-#ifndef CAPTURE_REGION_TRACKER_H
-#define CAPTURE_REGION_TRACKER_H
+/* Follows one program's regions: for its launches to be looked up in, and as spans on the host. */
+#ifndef CAPTURE_HOST_REGION_TRACKER_H
+#define CAPTURE_HOST_REGION_TRACKER_H
 
 #include "capture/governor.h"
 #include "capture/harvest.h"
+#include "capture/host/region_log.h"
+#include "capture/host/region_probes.h"
 #include "capture/inlet.h"
-#include "capture/region_log.h"
-#include "capture/region_probes.h"
 
 /* For the whole trace. A zeroed one is ready. */
 struct region_books {
@@ -20,7 +20,7 @@ void region_books_sum_up(const struct region_books *books, struct station *stati
 void region_books_free(struct region_books *books);
 
 struct region_tracker {
-	struct image *image;
+	struct program *program;
 	struct region_books *books;
 	struct region_log *log; /* NULL if memory ran out */
 	struct region_probes probes;
@@ -32,7 +32,7 @@ struct region_tracker {
 	bool foreign_threads; /* its library and the probes are in different PID namespaces */
 };
 
-void region_tracker_init(struct region_tracker *tracker, struct image *image,
+void region_tracker_init(struct region_tracker *tracker, struct program *program,
 			 struct region_books *books);
 void region_tracker_free(struct region_tracker *tracker);
 
@@ -47,7 +47,7 @@ void region_tracker_lose_track(struct region_tracker *tracker);
 /* False if the channel is of another kind, and still the caller's. */
 bool region_tracker_adopt(struct region_tracker *tracker, const struct inlet_channel *channel);
 void region_tracker_tend(struct region_tracker *tracker, int64_t now_ns);
-/* The image or the trace has ended. Launches can still be looked up. */
+/* The program or the trace has ended. Launches can still be looked up. */
 void region_tracker_end(struct region_tracker *tracker, int64_t now_ns);
 
 /* For launch.region. */

@@ -3,7 +3,7 @@
 #define CAPTURE_CUDA_HOLDERS_H
 
 #include "base/occupancy.h"
-#include "capture/cuda_process.h"
+#include "capture/cuda/process.h"
 
 #define HELD_NAME "[GPU held; kernels not traced]"
 

@@ -1,8 +1,8 @@
 /* Turns what one process's CUPTI library reports into launches. None of it is trusted. */
-#ifndef CAPTURE_CUPTI_INLET_H
-#define CAPTURE_CUPTI_INLET_H
+#ifndef CAPTURE_CUDA_CUPTI_INLET_H
+#define CAPTURE_CUDA_CUPTI_INLET_H
 
-#include "capture/cuda_process.h"
+#include "capture/cuda/process.h"
 #include "capture/inlet.h"
 
 /* Each of these is a launch that the recording lacks. */

@@ -1,4 +1,4 @@
-#include "capture/region_tracker.h"
+#include "capture/host/region_tracker.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -41,18 +41,19 @@ static void record_span(void *context, const struct region_span *span)
 {
 	struct region_tracker *tracker = context;
 
-	image_record_call(tracker->image,
-			  api_of(tracker->books, tracker->image->station->catalog, span->region),
-			  span->thread, span->start_ns, span->end_ns);
+	program_record_call(
+		tracker->program,
+		api_of(tracker->books, tracker->program->station->catalog, span->region),
+		span->thread, span->start_ns, span->end_ns);
 }
 
-void region_tracker_init(struct region_tracker *tracker, struct image *image,
+void region_tracker_init(struct region_tracker *tracker, struct program *program,
 			 struct region_books *books)
 {
-	struct station *station = image->station;
+	struct station *station = program->station;
 
 	*tracker = (struct region_tracker){
-		.image = image,
+		.program = program,
 		.books = books,
 		.log = region_log_new(name_region, &station->names),
 		.governor = governor_start(station->options.overhead,
@@ -64,7 +65,7 @@ void region_tracker_init(struct region_tracker *tracker, struct image *image,
 
 void region_tracker_free(struct region_tracker *tracker)
 {
-	region_probes_lift(&tracker->probes, tracker->image->station->probes);
+	region_probes_lift(&tracker->probes, tracker->program->station->probes);
 	array_free(&tracker->probes.functions);
 	region_log_free(tracker->log);
 	inlet_close(&tracker->channel);
@@ -78,7 +79,7 @@ static bool has_roctx(const struct capture_options *options, const char *name)
 
 bool region_tracker_wants(const struct region_tracker *tracker, const char *name)
 {
-	const struct capture_options *options = &tracker->image->station->options;
+	const struct capture_options *options = &tracker->program->station->options;
 
 	return !tracker->lifted && (options->function_count || has_roctx(options, name));
 }
@@ -95,13 +96,13 @@ static void note_found(struct region_books *books, size_t number)
 void region_tracker_probe(struct region_tracker *tracker, const struct library *library,
 			  const char *name)
 {
-	struct station *station = tracker->image->station;
+	struct station *station = tracker->program->station;
 	struct region_probes *probes = &tracker->probes;
 	size_t links = probes->set.links.count;
-	pid_t pid = tracker->image->memory.pid;
+	pid_t pid = tracker->program->memory.pid;
 	bool refused = probes->refused;
 
-	region_probes_extend(probes, tracker->image, &station->options, library,
+	region_probes_extend(probes, tracker->program, &station->options, library,
 			     has_roctx(&station->options, name));
 	array_for_each(function, &probes->functions)
 		note_found(tracker->books, function->number);
@@ -118,9 +119,9 @@ void region_tracker_probe(struct region_tracker *tracker, const struct library *
 static void take_edge(struct region_tracker *tracker, const struct edge_event *edge)
 {
 	if (!tracker->edge_ns)
-		image_enter(tracker->image);
+		program_enter(tracker->program);
 	tracker->edge_ns = edge->event.time_ns;
-	tracker->foreign_threads |= edge->event.pid != (uint32_t)tracker->image->memory.pid;
+	tracker->foreign_threads |= edge->event.pid != (uint32_t)tracker->program->memory.pid;
 	if (tracker->log && !region_log_add(tracker->log, edge))
 		tracker->books->unmatched++;
 }
@@ -134,10 +135,10 @@ void region_tracker_take(struct region_tracker *tracker, const struct edge_event
 	array_for_each(function, &tracker->probes.functions) {
 		if (edge.kind == EDGE_ENTER && function->address == edge.id)
 			snprintf(edge.name, sizeof(edge.name), "%s",
-				 tracker->image->station->options.functions[function->number]);
+				 tracker->program->station->options.functions[function->number]);
 	}
 	if (edge.name_address)
-		memory_read_string(&tracker->image->memory, edge.name_address, edge.name,
+		memory_read_string(&tracker->program->memory, edge.name_address, edge.name,
 				   sizeof(edge.name));
 	tracker->probed_edges++;
 	take_edge(tracker, &edge);
@@ -182,7 +183,7 @@ static void drain_channel(struct region_tracker *tracker)
 /* Ranges that nobody asked for are given up for good if they cost too much. */
 static void govern(struct region_tracker *tracker, int64_t now_ns)
 {
-	struct station *station = tracker->image->station;
+	struct station *station = tracker->program->station;
 	double spent_ns = tracker->governor.spent_ns;
 
 	governor_update(&tracker->governor,
@@ -198,7 +199,7 @@ static void govern(struct region_tracker *tracker, int64_t now_ns)
 		&station->account, "regions_lifted",
 		"the roctx ranges of PID %d came too fast for the overhead budget, and its later "
 		"launches have no region; --by region keeps them at any cost",
-		tracker->image->memory.pid);
+		tracker->program->memory.pid);
 }
 
 void region_tracker_tend(struct region_tracker *tracker, int64_t now_ns)
@@ -213,8 +214,8 @@ void region_tracker_end(struct region_tracker *tracker, int64_t now_ns)
 	drain_channel(tracker);
 	if (tracker->log)
 		region_log_end_spans(tracker->log, now_ns);
-	if (tracker->probes.set.links.count && !memory_is_alive(&tracker->image->memory))
-		probes_retire(tracker->image->station->probes, &tracker->probes.set);
+	if (tracker->probes.set.links.count && !memory_is_alive(&tracker->program->memory))
+		probes_retire(tracker->program->station->probes, &tracker->probes.set);
 }
 
 uint32_t region_tracker_find(struct region_tracker *tracker, const struct raw_launch *raw)

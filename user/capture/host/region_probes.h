@@ -1,9 +1,9 @@
 /* Places uprobes on roctx and on the chosen functions, in a process's libraries as they come. */
-#ifndef CAPTURE_REGION_PROBES_H
-#define CAPTURE_REGION_PROBES_H
+#ifndef CAPTURE_HOST_REGION_PROBES_H
+#define CAPTURE_HOST_REGION_PROBES_H
 
 #include "capture/capture.h"
-#include "capture/image.h"
+#include "capture/host/program.h"
 
 struct probed_function {
 	uint64_t address;
@@ -17,7 +17,7 @@ struct region_probes {
 };
 
 /* For each library once. */
-void region_probes_extend(struct region_probes *placed, const struct image *image,
+void region_probes_extend(struct region_probes *placed, const struct program *program,
 			  const struct capture_options *options, const struct library *library,
 			  bool has_roctx);
 /* Their addresses stay known, for the edges that are still on their way. */

@@ -5,7 +5,7 @@
  * queue has a history by index. That cannot tell threads apart, so where two threads are in
  * different regions at once, it says so instead of choosing.
  */
-#include "capture/region_log.h"
+#include "capture/host/region_log.h"
 
 #include <stdio.h>
 #include <string.h>

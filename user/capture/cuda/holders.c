@@ -4,9 +4,9 @@
  * Several get turns as long as their shares of the recent utilisation. That is a guess, so each
  * turn may be off by the whole stretch, and the analysis widens its intervals to match.
  */
-#include "capture/cuda_holders.h"
+#include "capture/cuda/holders.h"
 
-#include "capture/cupti_inlet.h"
+#include "capture/cuda/cupti_inlet.h"
 
 /* Utilisation comes up to a second late, so no holder is known to have done nothing. */
 #define LEAST_BUSY 1.0

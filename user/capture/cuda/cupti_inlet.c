@@ -1,4 +1,4 @@
-#include "capture/cupti_inlet.h"
+#include "capture/cuda/cupti_inlet.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "capture/cuda_process.h"
+#include "capture/cuda/process.h"
 
 #include <string.h>
 

@@ -1,4 +1,4 @@
-#include "capture/timeline_durations.h"
+#include "capture/timeline/durations.h"
 
 #include "base/array.h"
 #include "base/hash.h"

@@ -1,4 +1,4 @@
-#include "capture/region_probes.h"
+#include "capture/host/region_probes.h"
 
 #include <string.h>
 
@@ -8,15 +8,16 @@
 
 struct search {
 	struct region_probes *placed;
-	const struct image *image;
+	const struct program *program;
 	const struct capture_options *options;
 	const struct library *library;
 	bool may_probe_returns;
 };
 
-static bool attach(const struct search *search, enum probe_program program, uint64_t address)
+static bool attach(const struct search *search, enum probe_program probe, uint64_t address)
 {
-	return image_probe(search->image, &search->placed->set, program, search->library, address);
+	return program_probe(search->program, &search->placed->set, probe, search->library,
+			     address);
 }
 
 /* Ends before beginnings: an end on its own is only counted, a beginning on its own never closes.
@@ -83,11 +84,12 @@ static void probe_function(void *context, const char *symbol, uint64_t address)
 		attach(search, PROBE_FUNCTION_ENTER, address);
 }
 
-void region_probes_extend(struct region_probes *placed, const struct image *image,
+void region_probes_extend(struct region_probes *placed, const struct program *program,
 			  const struct capture_options *options, const struct library *library,
 			  bool has_roctx)
 {
-	struct search search = { placed, image, options, library, image_may_probe_returns(image) };
+	struct search search = { placed, program, options, library,
+				 program_may_probe_returns(program) };
 
 	if (has_roctx)
 		probe_roctx(&search);

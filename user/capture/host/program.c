@@ -1,0 +1,71 @@
+#include "capture/host/program.h"
+
+#include <math.h>
+
+#include "base/files.h"
+#include "capture/process.h"
+
+#define SECCOMP_FILTER 2
+
+bool program_enter(struct program *program)
+{
+	uint32_t id;
+
+	if (!program->entry && program->station->account.sink->calls &&
+	    station_process_id(program->station, program->memory.pid, &program->facts, &id))
+		program->entry = id + 1;
+	return program->entry;
+}
+
+static int64_t traced_until_ns(const struct program *program)
+{
+	return program->station->catalog->end_ns ?: clock_now_ns();
+}
+
+void program_record_call(struct program *program, uint32_t api, uint32_t thread, int64_t start_ns,
+			 int64_t end_ns)
+{
+	const struct capture_sink *sink = program->station->account.sink;
+	struct host_call call = { .start_ns = MAX(start_ns, program->station->catalog->start_ns),
+				  .end_ns = MIN(end_ns, traced_until_ns(program)),
+				  .api = api - 1,
+				  .thread = MIN(thread, INT32_MAX) };
+
+	if (!sink->calls || call.end_ns < call.start_ns)
+		return;
+	if (!api || !program_enter(program)) {
+		program->station->account.lost_host_events++;
+		return;
+	}
+	call.process = program->entry - 1;
+	sink->calls(sink->context, &call, 1);
+}
+
+void program_record_value(struct program *program, uint32_t variable, int64_t time_ns, double value)
+{
+	const struct capture_sink *sink = program->station->account.sink;
+
+	if (sink->value && isfinite(value) && time_ns >= program->station->catalog->start_ns &&
+	    time_ns <= traced_until_ns(program) && program_enter(program))
+		sink->value(sink->context,
+			    &(struct host_value){ time_ns, program->entry - 1, variable, value });
+}
+
+bool program_probe(const struct program *program, struct probe_set *set, enum probe_program probe,
+		   const struct library *library, uint64_t address)
+{
+	uint64_t offset = address ? library_code_offset(library, address) : 0;
+
+	return offset && probes_attach(program->station->probes, set, probe, program->memory.pid,
+				       library_file(library), offset);
+}
+
+/* Some kernels return from a probed function through a system call, which a filter may punish. */
+bool program_may_probe_returns(const struct program *program)
+{
+	char status[4096];
+	uint64_t mode;
+
+	return !file_read_text(status, sizeof(status), "/proc/%d/status", program->memory.pid) ||
+	       !text_find_number(status, "Seccomp:", &mode) || mode != SECCOMP_FILTER;
+}

@@ -1,0 +1,32 @@
+/* A process in scope, from one exec to the next: what its regions and MPI calls both need. */
+#ifndef CAPTURE_HOST_PROGRAM_H
+#define CAPTURE_HOST_PROGRAM_H
+
+#include "capture/library.h"
+#include "capture/memory.h"
+#include "capture/probes.h"
+#include "capture/procfs.h"
+
+struct station;
+
+struct program {
+	struct station *station;
+	struct memory memory;
+	struct process_facts facts;
+	uint32_t entry; /* in the catalog, plus 1; 0 until it is needed */
+};
+
+/* Do it while the process lives, or it will have no rank and no job. False without memory. */
+bool program_enter(struct program *program);
+/* `api` is an id plus 1. The times are the process's word, and are cut to the traced time. */
+void program_record_call(struct program *program, uint32_t api, uint32_t thread, int64_t start_ns,
+			 int64_t end_ns);
+void program_record_value(struct program *program, uint32_t variable, int64_t time_ns,
+			  double value);
+
+/* At a function of one of its libraries. False for address 0, too. */
+bool program_probe(const struct program *program, struct probe_set *set, enum probe_program probe,
+		   const struct library *library, uint64_t address);
+bool program_may_probe_returns(const struct program *program);
+
+#endif
