@@ -63,18 +63,20 @@ static void take_signals(struct trace *trace)
 static int prepare_command(struct trace *trace, struct invoker invoker, struct error *error)
 {
 	struct capture_options *capture = &trace->options.tracer.capture;
-	struct command_setup setup = { trace->options.command, invoker, capture->forced_timestamps,
-				       NULL };
+	const struct preload *preload = NULL;
 
 	if (trace->options.ranges || capture->mpi) {
 		if (preload_plan(&trace->preload, trace->options.ranges, capture->mpi,
 				 capture->mpi_variables, error))
 			return -1;
-		setup.ranges = &trace->preload;
-		capture->ranges_socket = trace->preload.name;
+		preload = &trace->preload;
+		capture->preload_socket = trace->preload.name;
 		capture->command_user = invoker.uid == (uid_t)-1 ? geteuid() : invoker.uid;
 	}
-	return command_prepare(&trace->command, &setup, error);
+	return command_prepare(&trace->command,
+			       &(struct command_setup){ trace->options.command, invoker,
+							capture->forced_timestamps, preload },
+			       error);
 }
 
 /* A command keeps the screen and stdout to itself, and so does a report that a program will read.
