@@ -47,7 +47,7 @@ def test_it_traces_on_that_glibc(node, unpacked, old_glibc):
     loaded = run(*tracer, "--version", env={**os.environ, "LD_DEBUG": "libs"}).stderr
     assert f"calling init: {old_glibc}/libc.so.6" in loaded
     command = [workload("mix"), *LONG_KERNELS, "say=ready", "wait", "run=5", "sync"]
-    recording = node.trace_to_end("attach", command, "--probe", "always", tracer=tracer)
+    recording = node.trace_to_end("pid", command, "--probe", "always", tracer=tracer)
     truth = node.truth()
     assert recording.calls == true_calls(truth)
     assert recording.energy_error(truth) < 0.1
@@ -64,9 +64,9 @@ def test_the_tarball_makes_an_rpm(tarball, tmp_path):
     assert {f"/usr/bin/{NAME}", f"/usr/lib/systemd/system/{NAME}.service"} <= set(listed)
 
 
-def test_a_clone_installs_and_is_then_not_needed(node, public_path):
+def test_a_clone_installs_and_is_then_not_needed(node, public_path, callers_environment):
     clone, prefix = public_path / "clone", public_path / "prefix"
-    run("git", "clone", CHECKOUT.as_uri(), clone)
+    run("git", "clone", CHECKOUT.as_uri(), clone, env=callers_environment)
     run("make", "-C", clone, f"-j{os.cpu_count()}", "install", f"PREFIX={prefix}",
         env={"PATH": os.environ["PATH"]})
     run("rm", "-rf", clone)

@@ -1,17 +1,15 @@
 """Bad input from a traced process costs that process its detail, and nothing more."""
 
-import contextlib
 import os
 import shutil
 import signal
-import tempfile
 import time
 from pathlib import Path
 
 import pytest
 
 import vgpu
-from node import AS_NOBODY, NAMES, TRACER, Node, true_calls, wait_until, workload
+from node import AS_NOBODY, NAMES, TRACER, shared_node, true_calls, wait_until, workload
 
 TRUE_NAMES = {"raw_alpha": 1, "raw_beta": 1, "raw_gamma": 1}
 # What a process's rows say if the tracer has read the file that it named.
@@ -56,20 +54,11 @@ def start_all(node):
     return processes
 
 
-def threads_named(process, name):
-    threads = set()
-    for thread in os.listdir(f"/proc/{process.pid}/task"):
-        with contextlib.suppress(OSError):
-            if Path(f"/proc/{process.pid}/task/{thread}/comm").read_text() == name + "\n":
-                threads.add(thread)
-    return threads
-
-
 def has_left_an_errand_behind(tracer):
     """Its main thread is back in its loop, and one errand is there both before and after."""
-    before = threads_named(tracer, "errand")
+    before = tracer.threads("errand")
     is_polling = Path(f"/proc/{tracer.pid}/syscall").read_text().split()[0] == PPOLL
-    return is_polling and before & threads_named(tracer, "errand")
+    return is_polling and before & tracer.threads("errand")
 
 
 class Run:
@@ -88,7 +77,7 @@ class Run:
         for process in self.bad.values():
             process.expect("done")
         # The first is stuck in the missing page, and the second has taken over.
-        wait_until(lambda: len(threads_named(tracer, "poller")) == 2)
+        wait_until(lambda: len(tracer.threads("poller")) == 2)
         wait_until(lambda: has_left_an_errand_behind(tracer))
         for process in everyone:
             process.tell()
@@ -111,15 +100,8 @@ class Run:
 
 @pytest.fixture(scope="module")
 def run():
-    if os.geteuid():
-        pytest.skip("BPF and the virtual GPU need root")
-    with tempfile.TemporaryDirectory(prefix="gpuenergy-test-") as directory:
-        os.chmod(directory, 0o755)
-        node = Node(Path(directory), gpus=2)
-        try:
-            yield Run(node)
-        finally:
-            node.close()
+    with shared_node(gpus=2) as node:
+        yield Run(node)
 
 
 def test_the_healthy_process_loses_nothing(run):
