@@ -182,10 +182,55 @@ static void test_a_read_does_not_follow_its_pid_into_a_privileged_program(void *
 	memory_close(&after);
 }
 
+static pid_t start_as(uid_t user)
+{
+	int ready[2];
+	char byte = 0;
+	pid_t child;
+
+	assert_int_equal(pipe(ready), 0);
+	child = fork();
+	if (!child) {
+		if (!setuid(user) && !prctl(PR_SET_DUMPABLE, 1) && write(ready[1], &byte, 1) == 1)
+			pause();
+		_exit(1);
+	}
+	close(ready[1]);
+	assert_int_equal(read(ready[0], &byte, 1), 1);
+	close(ready[0]);
+	return child;
+}
+
+static void test_a_read_does_not_follow_its_pid_to_the_next_process(void **state)
+{
+	static const uid_t owners[] = { 0, NOBODY };
+
+	(void)state;
+	if (geteuid())
+		skip();
+	for (size_t i = 0; i < ARRAY_SIZE(owners); i++) {
+		pid_t first = start_as(owners[i]), next = start_as(owners[i]);
+		struct memory memory;
+		uid_t copy;
+
+		assert_true(memory_open(&memory, first));
+		assert_true(memory_read(&memory, (uintptr_t)owners, &copy, sizeof(copy)));
+		kill(first, SIGKILL);
+		waitpid(first, NULL, 0);
+		/* As if the number had come round again. */
+		memory.pid = next;
+		assert_false(memory_read(&memory, (uintptr_t)owners, &copy, sizeof(copy)));
+		kill(next, SIGKILL);
+		waitpid(next, NULL, 0);
+		memory_close(&memory);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_a_read_does_not_follow_its_pid_into_a_privileged_program),
+		cmocka_unit_test(test_a_read_does_not_follow_its_pid_to_the_next_process),
 		cmocka_unit_test(test_work_that_was_left_behind_never_goes_on),
 		cmocka_unit_test(test_endless_quick_steps_are_given_up_too),
 		cmocka_unit_test(test_a_process_cannot_fill_the_catalog),

@@ -23,27 +23,42 @@
 /* Each may leave behind the memory that it was reading into. */
 #define MAX_STALLS 3
 
-bool memory_open(struct memory *memory, pid_t pid)
+#define EMPTY_FOLDER_LINKS 2
+
+static bool open_files(struct memory *memory, int folder)
 {
 	struct stat status;
 
-	*memory = (struct memory){ pid, -1, .folder = file_open(O_PATH, "/proc/%d", pid) };
-	if (memory->folder < 0)
+	if (fstat(folder, &status))
 		return false;
-	if (!fstat(memory->folder, &status)) {
-		memory->owner = status.st_uid;
-		memory->file = openat(memory->folder, "mem", O_RDONLY | O_CLOEXEC);
-	}
+	memory->owner = status.st_uid;
+	memory->witness = openat(folder, memory->owner ? "ns" : "task", O_PATH | O_CLOEXEC);
+	if (memory->witness < 0)
+		return false;
+	memory->file = openat(folder, "mem", O_RDONLY | O_CLOEXEC);
 	if (memory->file < 0)
-		close(memory->folder);
+		close(memory->witness);
 	return memory->file >= 0;
+}
+
+bool memory_open(struct memory *memory, pid_t pid)
+{
+	int folder = file_open(O_PATH, "/proc/%d", pid);
+	bool opened;
+
+	*memory = (struct memory){ .pid = pid, .file = -1 };
+	if (folder < 0)
+		return false;
+	opened = open_files(memory, folder);
+	close(folder);
+	return opened;
 }
 
 void memory_close(struct memory *memory)
 {
 	if (memory->file >= 0) {
 		close(memory->file);
-		close(memory->folder);
+		close(memory->witness);
 	}
 	memory->file = -1;
 }
@@ -79,13 +94,18 @@ bool memory_errand(struct memory *memory, void (*work)(void *context), void *con
 
 /*
  * The file stays with the address space that it was opened on, but a PID may pass to another
- * process, or to a setuid program. Then the file's name is gone, or is root's.
+ * process, or to a setuid program. Either makes the open /proc/PID/ns root's. For root's own
+ * process that says nothing, but its /proc/PID/task has a link for each thread that is left.
+ * Looking up a name would tell the same, at several times the cost.
  */
 static bool pid_is_still_owners(const struct memory *memory)
 {
 	struct stat status;
 
-	return !fstatat(memory->folder, "mem", &status, 0) && status.st_uid == memory->owner;
+	if (fstat(memory->witness, &status))
+		return false;
+	return memory->owner ? status.st_uid == memory->owner
+			     : status.st_nlink > EMPTY_FOLDER_LINKS;
 }
 
 static ssize_t read_by_pid(const struct memory *memory, const struct iovec *local,

@@ -11,7 +11,7 @@
 struct memory {
 	pid_t pid;
 	int file;    /* /proc/PID/mem, or -1 */
-	int folder;  /* /proc/PID, while `file` is open */
+	int witness; /* tells whether the PID is still its own, while `file` is open */
 	uid_t owner; /* when it was opened */
 
 	/* For memory_errand(). */
