@@ -6,6 +6,7 @@
 #include "base/alarm.h"
 #include "base/errand.h"
 #include "base/scheduling.h"
+#include "capture/watchlist.h"
 
 /*
  * Mean times between polls. Each is drawn at random around its mean, or a loop of kernels could
@@ -22,25 +23,11 @@
 #define DISTANT_POLL_NS (8 * NS_PER_MS)
 #define NO_QUEUE_NS NS_PER_S
 
-/* For ROCr to finish a queue after its ioctl, and for the main thread to pass it on. */
-#define ADOPTION_NS (2 * NS_PER_S)
 /* Even with no launches, the main thread hears this often how far all is complete. */
 #define PROGRESS_NS (50 * NS_PER_MS)
 /* After this long in one read, the other processes are polled without that one. */
 #define STALL_NS (250 * NS_PER_MS)
-#define MAX_STRAYS 32768
 #define MAX_UNCOLLECTED 65536
-
-struct watched {
-	struct queue *queue;
-	int64_t polled_ns, busy_ns;
-	bool gone, dense;
-};
-
-struct expected {
-	struct queue_spec spec;
-	int64_t since_ns;
-};
 
 struct poller {
 	struct poller_options options;
@@ -54,175 +41,19 @@ struct poller {
 	struct harvest outbox;
 
 	struct harvest harvest;
-	struct queue_context context;
-	ARRAY(struct watched) watched;
-	ARRAY(struct expected) expected;
-	ARRAY(struct packet_event) strays; /* events of queues that are not watched yet */
-	ARRAY(struct subject *) released;
-	struct subject *reading; /* whose memory it read last */
-	bool sensor_in_scope[MAX_GPUS], wake_main, last_round, stopped;
+	struct watchlist list;
+	bool wake_main, last_round, stopped;
 	int64_t handed_ns;
 	uint64_t dropped_events;
 	unsigned int random;
 };
-
-static bool is_at(const struct queue_spec *spec, pid_t pid, uint64_t address)
-{
-	return spec->address == address && spec->subject->memory.pid == pid;
-}
-
-static bool is_about(const struct packet_event *event, const struct queue_spec *spec)
-{
-	return is_at(spec, event->event.pid, event->queue) &&
-	       event->event.time_ns >= spec->created_ns;
-}
-
-static bool deliver(const struct packet_event *event, struct queue *queue)
-{
-	const struct ring *ring = queue_ring(queue);
-
-	if (!is_about(event, queue_spec(queue)) ||
-	    (ring->write_index && event->queue_id != ring->id))
-		return false;
-	queue_take_event(queue, event);
-	return true;
-}
-
-static void take_event(void *context, const struct packet_event *event)
-{
-	struct poller *poller = context;
-
-	array_for_each(watched, &poller->watched) {
-		if (deliver(event, watched->queue))
-			return;
-	}
-	/* The ring still has the packet, so dropping this loses only its thread and submit time. */
-	if (poller->strays.count < MAX_STRAYS)
-		(void)array_push(&poller->strays, *event);
-}
-
-/* Gives `queue` its stray events, if there is one, and forgets those that nobody came for. */
-static void sort_strays(struct poller *poller, struct queue *queue, int64_t now_ns)
-{
-	size_t kept = 0;
-
-	array_for_each(event, &poller->strays) {
-		if (!(queue && deliver(event, queue)) &&
-		    now_ns - event->event.time_ns < ADOPTION_NS)
-			poller->strays.items[kept++] = *event;
-	}
-	poller->strays.count = kept;
-}
-
-static bool may_read(struct poller *poller, struct subject *subject)
-{
-	poller->reading = subject;
-	return !errand_is_stuck(subject->stuck_thread);
-}
-
-/* A queue that is gone already can still be told from its events. */
-static bool identify(struct poller *poller, const struct queue_spec *spec, struct ring *ring)
-{
-	uint64_t doorbell;
-
-	if (may_read(poller, spec->subject) &&
-	    ring_open(ring, &spec->subject->memory, spec->address, &doorbell))
-		return true;
-	array_for_each(event, &poller->strays) {
-		if (event->event.type == EVENT_LAST_STATE && is_about(event, spec)) {
-			*ring = (struct ring){ .memory = &spec->subject->memory,
-					       .queue = spec->address,
-					       .id = event->queue_id };
-			return true;
-		}
-	}
-	return false;
-}
-
-/* The main thread may free a subject once its last launches have been handed over. */
-static void release_subject(struct poller *poller, struct subject *subject)
-{
-	(void)array_push(&poller->released, subject);
-}
-
-static void close_queues(struct poller *poller, bool all)
-{
-	size_t kept = 0;
-
-	array_for_each(watched, &poller->watched) {
-		if (!all && !watched->gone) {
-			poller->watched.items[kept++] = *watched;
-			continue;
-		}
-		release_subject(poller, queue_spec(watched->queue)->subject);
-		queue_close(watched->queue, watched->gone);
-	}
-	poller->watched.count = kept;
-}
-
-static void adopt(struct poller *poller, const struct queue_spec *spec, const struct ring *ring,
-		  int64_t now_ns)
-{
-	uint32_t sensor = poller->options.sensors[spec->gpu];
-	struct watched watched = { .busy_ns = now_ns };
-
-	array_for_each(other, &poller->watched) {
-		const struct queue_spec *known = queue_spec(other->queue);
-
-		if (known->subject != spec->subject || known->address != spec->address)
-			continue;
-		if (known->gpu == spec->gpu) {
-			release_subject(poller, spec->subject);
-			return;
-		}
-		/* It was destroyed unused, which no poll can see. */
-		other->gone = true;
-	}
-	close_queues(poller, false);
-	if (array_reserve(&poller->watched, poller->watched.count + 1))
-		watched.queue = queue_new(spec, ring, &poller->context);
-	if (!watched.queue) {
-		poller->harvest.mishaps[MISHAP_UNREADABLE]++;
-		release_subject(poller, spec->subject);
-		return;
-	}
-	poller->watched.items[poller->watched.count++] = watched;
-	if (spec->subject->in_scope && sensor != NO_SENSOR)
-		poller->sensor_in_scope[sensor] = true;
-	sort_strays(poller, watched.queue, now_ns);
-}
-
-static void adopt_expected(struct poller *poller, int64_t now_ns, bool last_chance)
-{
-	/* The list is in order at every read, from which this thread may not return. */
-	for (size_t i = 0; i < poller->expected.count;) {
-		struct expected *expected = &poller->expected.items[i];
-		struct subject *subject = expected->spec.subject;
-		struct ring ring;
-		/* Asked first: a process's last events come before its death. */
-		bool alive = memory_is_alive(&subject->memory);
-
-		if (!alive && poller->options.probes)
-			probes_take_packets(poller->options.probes, take_event, poller);
-		if (identify(poller, &expected->spec, &ring)) {
-			adopt(poller, &expected->spec, &ring, now_ns);
-		} else if (alive && !last_chance && now_ns - expected->since_ns < ADOPTION_NS) {
-			i++;
-			continue;
-		} else {
-			poller->harvest.mishaps[MISHAP_UNREADABLE] += !alive || !last_chance;
-			release_subject(poller, subject);
-		}
-		memmove(expected, expected + 1, (--poller->expected.count - i) * sizeof(*expected));
-	}
-}
 
 static bool is_distant(const struct poller *poller, const struct queue_spec *spec)
 {
 	uint32_t sensor = poller->options.sensors[spec->gpu];
 
 	return !spec->subject->in_scope && !poller->options.unattended &&
-	       (sensor == NO_SENSOR || !poller->sensor_in_scope[sensor]);
+	       (sensor == NO_SENSOR || !poller->list.sensor_in_scope[sensor]);
 }
 
 static int64_t poll_period_ns(const struct poller *poller, const struct watched *watched,
@@ -253,7 +84,7 @@ static void poll_queue(struct poller *poller, struct watched *watched, int64_t n
 		return;
 	watched->polled_ns = now_ns;
 	queue_set_distant(watched->queue, is_distant(poller, spec));
-	if (may_read(poller, spec->subject))
+	if (watchlist_may_read(&poller->list, spec->subject))
 		activity = queue_poll(watched->queue);
 	else
 		activity = spec->subject->left ? QUEUE_GONE : QUEUE_BUSY;
@@ -275,7 +106,7 @@ static int64_t complete_ns(struct poller *poller, int64_t now_ns)
 {
 	int64_t until_ns = now_ns;
 
-	array_for_each(watched, &poller->watched) {
+	array_for_each(watched, &poller->list.watched) {
 		if (poller->options.unattended)
 			queue_report_running(watched->queue);
 		if (!is_distant(poller, queue_spec(watched->queue)) &&
@@ -291,7 +122,7 @@ static void hand_over(struct poller *poller, int64_t now_ns)
 	size_t count;
 
 	poller->wake_main |=
-		from->launches.count || from->sightings.count || poller->released.count;
+		from->launches.count || from->sightings.count || poller->list.released.count;
 	if (!poller->wake_main && now_ns - poller->handed_ns < PROGRESS_NS)
 		return;
 	poller->handed_ns = now_ns;
@@ -316,10 +147,10 @@ static void hand_over(struct poller *poller, int64_t now_ns)
 	pthread_mutex_unlock(&poller->lock);
 
 	memset(from->mishaps, 0, sizeof(from->mishaps));
-	array_for_each(subject, &poller->released)
+	array_for_each(subject, &poller->list.released)
 		(*subject)->queues--;
 	from->launches.count = from->running.count = from->sightings.count = 0;
-	poller->released.count = 0;
+	poller->list.released.count = 0;
 	if (poller->wake_main)
 		eventfd_write(poller->options.wake_up, 1);
 	poller->wake_main = false;
@@ -327,19 +158,17 @@ static void hand_over(struct poller *poller, int64_t now_ns)
 
 static void poll_queues(struct poller *poller, size_t first, int64_t now_ns)
 {
-	struct probes *probes = poller->options.probes;
 	bool any_gone = false;
 
-	if (probes)
-		probes_take_packets(probes, take_event, poller);
-	for (size_t i = first; i < poller->watched.count; i++) {
-		poll_queue(poller, &poller->watched.items[i], now_ns);
-		any_gone |= poller->watched.items[i].gone;
+	watchlist_take_events(&poller->list);
+	for (size_t i = first; i < poller->list.watched.count; i++) {
+		poll_queue(poller, &poller->list.watched.items[i], now_ns);
+		any_gone |= poller->list.watched.items[i].gone;
 	}
 	/* A queue's last events are sent before its memory goes. */
-	if (any_gone && probes)
-		probes_take_packets(probes, take_event, poller);
-	close_queues(poller, false);
+	if (any_gone)
+		watchlist_take_events(&poller->list);
+	watchlist_close(&poller->list, false);
 }
 
 static void notice_dropped_events(struct poller *poller)
@@ -351,7 +180,7 @@ static void notice_dropped_events(struct poller *poller)
 		return;
 	poller->harvest.mishaps[MISHAP_EVENTS_DROPPED] += dropped - poller->dropped_events;
 	poller->dropped_events = dropped;
-	array_for_each(watched, &poller->watched)
+	array_for_each(watched, &poller->list.watched)
 		queue_doubt_doorbells(watched->queue);
 }
 
@@ -364,25 +193,23 @@ static void poll_round(struct poller *poller, bool last)
 
 	/* Old queues first: a new one may have taken the address of one that is gone. */
 	poll_queues(poller, 0, now_ns);
-	known = poller->watched.count;
-	adopt_expected(poller, now_ns, last);
-	if (poller->watched.count > known)
+	known = poller->list.watched.count;
+	watchlist_adopt(&poller->list, now_ns, last);
+	if (poller->list.watched.count > known)
 		poll_queues(poller, known, now_ns);
-	if (poller->strays.count &&
-	    now_ns - poller->strays.items[0].event.time_ns > ADOPTION_NS * 3 / 2)
-		sort_strays(poller, NULL, now_ns);
+	watchlist_forget_strays(&poller->list, now_ns);
 	if (last)
-		close_queues(poller, true);
+		watchlist_close(&poller->list, true);
 	poller->wake_main |= last;
 	hand_over(poller, now_ns);
 }
 
 static int64_t next_pause_ns(struct poller *poller)
 {
-	int64_t mean_ns = poller->expected.count ? BUSY_POLL_NS : NO_QUEUE_NS,
+	int64_t mean_ns = poller->list.expected.count ? BUSY_POLL_NS : NO_QUEUE_NS,
 		now_ns = clock_now_ns();
 
-	array_for_each(watched, &poller->watched)
+	array_for_each(watched, &poller->list.watched)
 		mean_ns = MIN(mean_ns, poll_period_ns(poller, watched, now_ns));
 	return mean_ns / 2 + rand_r(&poller->random) % mean_ns;
 }
@@ -393,10 +220,11 @@ static bool prepare_round(struct poller *poller)
 	poller->last_round = poller->stopping;
 	pthread_mutex_lock(&poller->lock);
 	array_for_each(spec, &poller->inbox)
-		(void)array_push(&poller->expected, ((struct expected){ *spec, clock_now_ns() }));
+		(void)array_push(&poller->list.expected,
+				 ((struct expected){ *spec, clock_now_ns() }));
 	poller->inbox.count = 0;
 	pthread_mutex_unlock(&poller->lock);
-	return poller->expected.count || poller->watched.count;
+	return poller->list.expected.count || poller->list.watched.count;
 }
 
 static void poll_and_pause(struct poller *poller)
@@ -431,7 +259,7 @@ static void *run(void *context)
 		pid_t outcome = prepare_round(poller) ? errand_run(&errand) : -1;
 
 		if (outcome > 0)
-			poller->reading->stuck_thread = outcome;
+			poller->list.reading->stuck_thread = outcome;
 		else if (outcome < 0)
 			poll_and_pause(poller);
 	}
@@ -447,7 +275,9 @@ struct poller *poller_start(const struct poller_options *options)
 	*poller = (struct poller){
 		.options = *options,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
-		.context = { &poller->harvest, options->clocks, options->polled_only },
+		.list = { .probes = options->probes,
+			  .sensors = poller->options.sensors,
+			  .context = { &poller->harvest, options->clocks, options->polled_only } },
 		.random = clock_now_ns(),
 	};
 	if (pthread_create(&poller->thread, NULL, run, poller)) {
@@ -473,10 +303,7 @@ void poller_free(struct poller *poller)
 	harvest_free(&poller->harvest);
 	harvest_free(&poller->outbox);
 	array_free(&poller->inbox);
-	array_free(&poller->watched);
-	array_free(&poller->expected);
-	array_free(&poller->strays);
-	array_free(&poller->released);
+	watchlist_free(&poller->list);
 	free(poller);
 }
 

@@ -16,24 +16,6 @@
 #define LISTING_SHARE 0.005
 /* ROCr rings for its own few kernels without passing the probe. */
 #define UNRUNG_LAUNCHES 16
-/* How far back a program's entry is looked for, when it comes up a second time. */
-#define RECENT_ENTRIES 4096
-
-bool station_uses_sensor_of(const struct station *station, size_t gpu)
-{
-	const struct gpu *gpus = station->catalog->gpus.items;
-
-	for (size_t i = 0; i < station->catalog->gpus.count; i++) {
-		if (station->gpu_in_scope[i] && gpus[i].sensor == gpus[gpu].sensor)
-			return true;
-	}
-	return station->options.scope == SCOPE_ALL;
-}
-
-static pid_t pid_of(const struct gpu_process *process)
-{
-	return process->subject.memory.pid;
-}
 
 static void place_launch_probes(struct gpu_process *process, struct station *station)
 {
@@ -41,14 +23,14 @@ static void place_launch_probes(struct gpu_process *process, struct station *sta
 		process->subject.probed_since_ns = clock_now_ns();
 		process->first_probed_ns =
 			process->first_probed_ns ?: process->subject.probed_since_ns;
-		log_debug("PID %d: probing its launches", pid_of(process));
+		log_debug("PID %d: probing its launches", process_pid(process));
 		return;
 	}
 	if (memory_is_alive(&process->subject.memory))
 		account_warn(
 			&station->account, "probe_failed",
 			"cannot probe the launches of PID %d (%m); they are read from its rings",
-			pid_of(process));
+			process_pid(process));
 	probes_detach(station->probes, &process->launch_probes);
 	process->governor = (struct governor){ 0 };
 }
@@ -99,56 +81,18 @@ static void find_runtime(void *context)
 		modules_refresh(process->modules);
 }
 
-/* Also for a second look, which changes nothing unless another copy of ROCr is the one in use. */
-static void open_runtime(struct gpu_process *process, struct station *station)
+void process_open_runtime(struct gpu_process *process, struct station *station)
 {
 	memory_errand(&process->subject.memory, find_runtime,
 		      &(struct opening){ process, station });
 }
 
-static bool enter_in_catalog(struct catalog *catalog, pid_t pid, const struct process_facts *facts,
-			     const struct identity *identity, bool in_scope, uint32_t *id)
-{
-	struct process entry = {
-		.pid = pid,
-		.uid = facts->uid,
-		.start_ns = facts->start_ns,
-		.in_scope = in_scope,
-	};
-	size_t count = catalog->processes.count;
-
-	for (size_t i = count; i-- > count - MIN(count, RECENT_ENTRIES);) {
-		const struct process *known = &catalog->processes.items[i];
-
-		*id = i;
-		if (known->pid == entry.pid && known->start_ns == entry.start_ns &&
-		    known->in_scope == in_scope && !strcmp(known->command, facts->command))
-			return true;
-	}
-	entry.command = strdup(facts->command);
-	if (!entry.command || !array_reserve(&catalog->processes, count + 1) ||
-	    !identity_enter(identity, catalog, &entry)) {
-		free(entry.command);
-		return false;
-	}
-	*id = catalog->processes.count++;
-	catalog->processes.items[*id] = entry;
-	return true;
-}
-
-bool station_process_id(struct station *station, pid_t pid, const struct process_facts *facts,
-			uint32_t *id)
-{
-	struct identity identity = identity_read(pid);
-
-	return enter_in_catalog(station->catalog, pid, facts, &identity, true, id);
-}
-
 bool process_enter_anew(struct gpu_process *process, struct station *station)
 {
 	name_cache_forget_ids(&process->names);
-	return enter_in_catalog(station->catalog, pid_of(process), &process->facts,
-				&process->identity, process->subject.in_scope, &process->entry);
+	return station_enter_process(station, process_pid(process), &process->facts,
+				     &process->identity, process->subject.in_scope,
+				     &process->entry);
 }
 
 struct gpu_process *process_open(struct station *station, pid_t pid,
@@ -172,8 +116,8 @@ struct gpu_process *process_open(struct station *station, pid_t pid,
 	process->subject.doorbell_alarm = UINT64_MAX;
 	process->scanning.done_ns = since_ns;
 	process->opened_ns = process->resized_ns = clock_now_ns();
-	if (!enter_in_catalog(station->catalog, pid, facts, &process->identity, in_scope,
-			      &process->entry)) {
+	if (!station_enter_process(station, pid, facts, &process->identity, in_scope,
+				   &process->entry)) {
 		free(process);
 		return NULL;
 	}
@@ -184,7 +128,7 @@ struct gpu_process *process_open(struct station *station, pid_t pid,
 			"or charged to kernels that ran beside it",
 			pid, facts->command);
 	if (in_scope)
-		open_runtime(process, station);
+		process_open_runtime(process, station);
 	if (in_scope && !options->unattended)
 		host_watch_add(station->host, pid);
 	log_debug("PID %d (%s): %s", pid, facts->command, in_scope ? "traced" : "a neighbour");
@@ -205,7 +149,7 @@ void process_add_queue(struct gpu_process *process, struct station *station, uin
 				&station->account, "unknown_gpu",
 				"PID %d has a queue on a GPU that is not visible here (KFD id %u); "
 				"its kernels are missing",
-				pid_of(process), gpu_id);
+				process_pid(process), gpu_id);
 		return;
 	}
 	if (process->subject.queues >= MAX_QUEUES) {
@@ -213,19 +157,19 @@ void process_add_queue(struct gpu_process *process, struct station *station, uin
 		return;
 	}
 	if (process->subject.in_scope && !process->runtime && !process->first_queue_ns) {
-		open_runtime(process, station);
+		process_open_runtime(process, station);
 		if (!process->runtime && memory_is_alive(&process->subject.memory))
 			account_warn(
 				&station->account, "no_runtime",
 				"PID %d has no ROCr with symbols, so its kernels have no names",
-				pid_of(process));
+				process_pid(process));
 	}
 	if (!process->first_queue_ns)
 		process->first_queue_ns = process->counted_ns = clock_now_ns();
 	station->gpu_in_use[spec.gpu] = true;
 	station->gpu_in_scope[spec.gpu] |= process->subject.in_scope;
 	if (station->probes)
-		probes_add_queue(station->probes, pid_of(process), address);
+		probes_add_queue(station->probes, process_pid(process), address);
 	poller_watch(station->poller, &spec);
 }
 
@@ -260,7 +204,7 @@ void process_find_queues(struct gpu_process *process, struct station *station)
 
 static void watch_size(struct gpu_process *process, struct station *station, int64_t now_ns)
 {
-	if (procfs_has_resized(pid_of(process), &process->virtual_pages))
+	if (procfs_has_resized(process_pid(process), &process->virtual_pages))
 		process->resized_ns = now_ns;
 	if (now_ns >= process->scanning.due_ns ||
 	    (process->resized_ns > process->scanning.done_ns &&
@@ -286,7 +230,7 @@ static void govern(struct gpu_process *process, struct station *station, int64_t
 		place_launch_probes(process, station);
 	} else if (!governor->probing && process->subject.probed_since_ns) {
 		log_debug("PID %d: launches too fast for a probe; reading its rings",
-			  pid_of(process));
+			  process_pid(process));
 		process->probe_lifted = true;
 		lift_launch_probes(process, station);
 	}
@@ -306,7 +250,7 @@ void process_leave(struct gpu_process *process, struct station *station)
 	}
 	lift_launch_probes(process, station);
 	probes_detach(station->probes, &process->loader_probes);
-	probes_forget_process(station->probes, pid_of(process));
+	probes_forget_process(station->probes, process_pid(process));
 }
 
 static bool has_stalled(const struct gpu_process *process)
@@ -358,70 +302,6 @@ int64_t process_tend(struct gpu_process *process, struct station *station)
 		       : TEND_NS;
 }
 
-static struct name_source name_source(struct gpu_process *process)
-{
-	return (struct name_source){ .cache = &process->names,
-				     .modules = process->modules,
-				     .pid = pid_of(process),
-				     .in_scope = process->subject.in_scope };
-}
-
-void process_prepare_name(struct gpu_process *process, struct station *station,
-			  const struct sighting *sighting)
-{
-	struct name_source source;
-
-	if (process->modules && modules_are_none(process->modules) && !process->ended) {
-		modules_refresh(process->modules);
-		if (modules_are_none(process->modules))
-			open_runtime(process, station);
-	}
-	source = name_source(process);
-	names_prepare(&source, sighting->kernel_object, sighting->time_ns);
-}
-
-bool process_name_kernel(struct gpu_process *process, struct station *station,
-			 struct raw_launch *raw)
-{
-	struct name_source source = name_source(process);
-	struct launch *launch = &raw->launch;
-
-	launch->process = process->entry;
-	launch->kernel =
-		names_kernel(&station->names, &source, raw->kernel_object, launch->end_ns).id;
-	return launch->kernel != NO_KERNEL;
-}
-
-bool process_name_launch(struct gpu_process *process, struct station *station,
-			 struct raw_launch *raw)
-{
-	struct name_source source = name_source(process);
-	struct launch *launch = &raw->launch;
-	bool unrung = !launch->thread && process->first_probed_ns &&
-		      launch->submit_ns > process->first_probed_ns;
-	struct kernel_name name;
-
-	source.bypassed_probes = unrung && !process->probe_lifted;
-	name = names_kernel(&station->names, &source, raw->kernel_object, launch->start_ns);
-	/* A polled start may lie before the load of its code object. */
-	if (name.unknown && launch->error_ns)
-		name = names_kernel(&station->names, &source, raw->kernel_object,
-				    launch->end_ns + launch->error_ns);
-
-	if (name.id == NO_KERNEL)
-		return false;
-	launch->kernel = name.id;
-	launch->process = process->entry;
-	launch->region = host_watch_region(station->host, pid_of(process), raw);
-	if (raw->api && process->runtime)
-		launch->api =
-			names_api(&station->names, runtime_call_name(process->runtime, raw->api));
-	if (process->subject.in_scope)
-		account_launch(&station->account, raw, name.unknown);
-	process->unrung_launches += unrung;
-	return true;
-}
-
 static void warn_of_gaps(const struct gpu_process *process, struct station *station)
 {
 	if (process->unrung_launches > UNRUNG_LAUNCHES && !process->probe_lifted)
@@ -429,20 +309,20 @@ static void warn_of_gaps(const struct gpu_process *process, struct station *stat
 			&station->account, "doorbell_unseen",
 			"%lu launches of PID %d bypassed ROCr's doorbell (a direct write, or a "
 			"profiler's proxy queue); they are counted from its rings, without a thread",
-			process->unrung_launches, pid_of(process));
+			process->unrung_launches, process_pid(process));
 	if (has_stalled(process))
 		account_warn(&station->account, "stalled_process",
 			     "PID %d (%s) has memory or files that did not answer in time; its "
 			     "kernels may be missing, poorly timed or listed by address",
-			     pid_of(process), process->facts.command);
+			     process_pid(process), process->facts.command);
 	if (process->names.allowance.exceeded)
 		account_warn(&station->account, "too_many_kernels", NAMES_EXCEEDED,
-			     pid_of(process));
+			     process_pid(process));
 	if (process->has_doorbells && !process->first_queue_ns)
 		account_warn(&station->account, "no_queues",
 			     "PID %d (%s) has GPU queues, but none in a form that can be read; its "
 			     "kernels are missing",
-			     pid_of(process), process->facts.command);
+			     process_pid(process), process->facts.command);
 }
 
 void process_close(struct gpu_process *process, struct station *station)

@@ -2,39 +2,11 @@
 #ifndef CAPTURE_PROCESS_H
 #define CAPTURE_PROCESS_H
 
-#include "capture/account.h"
 #include "capture/chore.h"
 #include "capture/governor.h"
-#include "capture/host_watch.h"
-#include "capture/identity.h"
-#include "capture/naming.h"
-#include "capture/poller.h"
 #include "capture/queue_scan.h"
 #include "capture/runtime.h"
-
-/* What all processes share. */
-struct station {
-	struct capture_options options;
-	struct catalog *catalog;
-	struct probes *probes; /* or NULL */
-	double probe_cost_ns;  /* 0 if uprobes are not to be used */
-	struct poller *poller;
-	struct host_watch *host;
-	struct account account;
-	struct names names;
-	struct kfd_link kfd;
-	uint32_t processes_met;
-	bool sparing;
-	struct gpu_clock clocks[MAX_GPUS];
-	bool gpu_in_use[MAX_GPUS], gpu_in_scope[MAX_GPUS];
-};
-
-/* Whether anything in scope has a queue on this GPU, or on another of its sensor. */
-bool station_uses_sensor_of(const struct station *station, size_t gpu);
-
-/* The catalog's entry for a program in scope, which it keeps if it opens a GPU later. */
-bool station_process_id(struct station *station, pid_t pid, const struct process_facts *facts,
-			uint32_t *id);
+#include "capture/station.h"
 
 struct gpu_process {
 	struct subject subject;
@@ -59,6 +31,11 @@ struct gpu_process {
 	bool has_doorbells, probe_lifted;
 };
 
+static inline pid_t process_pid(const struct gpu_process *process)
+{
+	return process->subject.memory.pid;
+}
+
 /* `since_ns`: it had no queue before then; 0 if it is older than the trace. */
 struct gpu_process *process_open(struct station *station, pid_t pid,
 				 const struct process_facts *facts, bool in_scope,
@@ -68,6 +45,8 @@ bool process_enter_anew(struct gpu_process *process, struct station *station);
 /* Only when the poller holds none of its queues. */
 void process_close(struct gpu_process *process, struct station *station);
 
+/* Also for a second look, which changes nothing unless another copy of ROCr is the one in use. */
+void process_open_runtime(struct gpu_process *process, struct station *station);
 void process_add_queue(struct gpu_process *process, struct station *station, uint64_t address,
 		       uint32_t gpu_id, int64_t created_ns);
 void process_find_queues(struct gpu_process *process, struct station *station);

@@ -1,0 +1,37 @@
+/* What all the processes of one capture share. */
+#ifndef CAPTURE_STATION_H
+#define CAPTURE_STATION_H
+
+#include "capture/account.h"
+#include "capture/host_watch.h"
+#include "capture/identity.h"
+#include "capture/naming.h"
+#include "capture/poller.h"
+
+struct station {
+	struct capture_options options;
+	struct catalog *catalog;
+	struct probes *probes; /* or NULL */
+	double probe_cost_ns;  /* 0 if uprobes are not to be used */
+	struct poller *poller;
+	struct host_watch *host;
+	struct account account;
+	struct names names;
+	struct kfd_link kfd;
+	uint32_t processes_met;
+	bool sparing;
+	struct gpu_clock clocks[MAX_GPUS];
+	bool gpu_in_use[MAX_GPUS], gpu_in_scope[MAX_GPUS];
+};
+
+/* Whether anything in scope has a queue on this GPU, or on another of its sensor. */
+bool station_uses_sensor_of(const struct station *station, size_t gpu);
+
+/* Finds or adds a program's entry in the catalog. False if memory runs out. */
+bool station_enter_process(struct station *station, pid_t pid, const struct process_facts *facts,
+			   const struct identity *identity, bool in_scope, uint32_t *id);
+/* The catalog's entry for a program in scope, which it keeps if it opens a GPU later. */
+bool station_process_id(struct station *station, pid_t pid, const struct process_facts *facts,
+			uint32_t *id);
+
+#endif
