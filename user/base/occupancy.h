@@ -16,6 +16,7 @@ struct occupancy {
 	int64_t time_ns;
 	uint32_t gpu;
 	const char *failure; /* static: why the driver would not say; else NULL */
+	float busy_percent;  /* of the last second or less, by anyone's kernels; 0 if unknown */
 	uint32_t count;
 	struct holder holders[MAX_HOLDERS];
 };
