@@ -4,9 +4,12 @@
  *   run:NAME:MICROSECONDS:N    launch a kernel N times;  graph:... as one graph, launched twice
  *   mix:SEED:N                 the three kernels in random order, for 1 to 50 ms each
  *   sync  sleep:MS  ready (print that, and wait for a line)  fork  _exit  scribble:SEED
+ *   profile                    take CUPTI's records over, as a profiler in the program does
  * It prints the time for which each launch is to run.
  */
 #include <cuda.h>
+#include <cupti.h>
+#include <dlfcn.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -116,6 +119,27 @@ static void scribble(long seed)
 	channel->state = CUDA_FAILED;
 }
 
+static void lend(uint8_t **bytes, size_t *size, size_t *most_records)
+{
+	*size = 1 << 20;
+	*bytes = malloc(*size);
+	*most_records = 0;
+}
+
+static void discard(CUcontext context, uint32_t id, uint8_t *bytes, size_t size, size_t valid_size)
+{
+	(void)context, (void)id, (void)bytes, (void)size, (void)valid_size;
+}
+
+static void profile(void)
+{
+	__typeof__(cuptiActivityRegisterCallbacks) *take_over =
+		dlsym(dlopen("libcupti.so.13", RTLD_LAZY), "cuptiActivityRegisterCallbacks");
+
+	if (!take_over || take_over(lend, discard))
+		abort();
+}
+
 static long number(char **step)
 {
 	return strtol(strsep(step, ":") ?: "0", NULL, 10);
@@ -142,6 +166,8 @@ static void take_step(char *step)
 		printf("ready %d\n", getpid()), getchar();
 	else if (!strcmp(verb, "fork"))
 		fork_and_exit();
+	else if (!strcmp(verb, "profile"))
+		profile();
 	else if (!strcmp(verb, "scribble"))
 		scribble(first);
 	else
