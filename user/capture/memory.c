@@ -1,5 +1,6 @@
 #include "capture/memory.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -65,10 +66,13 @@ void memory_close(struct memory *memory)
 
 bool memory_is_alive(const struct memory *memory)
 {
+	int cause = errno;
 	char byte;
-
 	/* An unmapped address is an error. Only a vanished address space is the end of the file. */
-	return memory->file >= 0 && pread(memory->file, &byte, 1, 0) != 0;
+	bool alive = memory->file >= 0 && pread(memory->file, &byte, 1, 0) != 0;
+
+	errno = cause;
+	return alive;
 }
 
 bool memory_errand(struct memory *memory, void (*work)(void *context), void *context)

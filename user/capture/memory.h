@@ -30,7 +30,7 @@ struct memory_piece {
 bool memory_open(struct memory *memory, pid_t pid);
 void memory_close(struct memory *memory);
 
-/* False once the process has exited or called exec. */
+/* False once the process has exited or called exec. It leaves errno as it was. */
 bool memory_is_alive(const struct memory *memory);
 
 /*

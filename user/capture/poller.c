@@ -258,10 +258,12 @@ static void *run(void *context)
 		/* With nothing to read, nothing can stall, and nobody has to wake up and look. */
 		pid_t outcome = prepare_round(poller) ? errand_run(&errand) : -1;
 
-		if (outcome > 0)
+		if (outcome > 0) {
 			poller->list.reading->stuck_thread = outcome;
-		else if (outcome < 0)
+			poller->list.reading->stalled_poller = true;
+		} else if (outcome < 0) {
 			poll_and_pause(poller);
+		}
 	}
 	return NULL;
 }

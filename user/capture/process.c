@@ -121,12 +121,12 @@ struct gpu_process *process_open(struct station *station, pid_t pid,
 		free(process);
 		return NULL;
 	}
-	if (!memory_open(&process->subject.memory, pid) && (errno == EACCES || errno == EPERM))
-		account_warn(
-			&station->account, in_scope ? "unreadable_process" : "unreadable_neighbour",
-			"PID %d (%s) uses a GPU and may not be read; its energy is unattributed, "
-			"or charged to kernels that ran beside it",
-			pid, facts->command);
+	if (!memory_open(&process->subject.memory, pid) && errno != ENOENT && errno != ESRCH)
+		account_warn(&station->account,
+			     in_scope ? "unreadable_process" : "unreadable_neighbour",
+			     "PID %d (%s) uses a GPU and may not be read (%m); its energy is "
+			     "unattributed, or charged to kernels that ran beside it",
+			     pid, facts->command);
 	if (in_scope)
 		process_open_runtime(process, station);
 	if (in_scope && !options->unattended)
@@ -140,8 +140,9 @@ void process_add_queue(struct gpu_process *process, struct station *station, uin
 {
 	struct queue_spec spec = { &process->subject, address, 0, created_ns };
 
+	/* An id of 0 is unknown, and is also what another vendor's GPU has. */
 	while (spec.gpu < station->catalog->gpus.count &&
-	       station->options.kfd_ids[spec.gpu] != gpu_id)
+	       (!gpu_id || station->options.kfd_ids[spec.gpu] != gpu_id))
 		spec.gpu++;
 	if (spec.gpu == station->catalog->gpus.count) {
 		if (process->subject.in_scope)
@@ -197,8 +198,7 @@ void process_find_queues(struct gpu_process *process, struct station *station)
 	}
 	array_free(&process->scan.queues);
 	process->scan = scan;
-	/* A queue is finished some time after its memory is mapped, so look again, ever more
-	 * rarely. */
+	/* A queue is finished some time after it is mapped, so look again, ever more rarely. */
 	chore_end(&process->scanning, CLAMP(still_ns, SIZE_CHECK_NS, SETTLED_NS), SCAN_SHARE);
 }
 
@@ -255,7 +255,7 @@ void process_leave(struct gpu_process *process, struct station *station)
 
 static bool has_stalled(const struct gpu_process *process)
 {
-	return process->subject.memory.stalls || process->subject.stuck_thread;
+	return process->subject.memory.stalls || process->subject.stalled_poller;
 }
 
 static bool has_ended(const struct gpu_process *process)

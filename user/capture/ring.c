@@ -244,8 +244,7 @@ void ring_join(struct ring *ring, struct journal *journal)
 	if (!memory_read(ring->memory, ring->queue, &state, sizeof(state)) ||
 	    !take_indices(ring, &state))
 		return;
-	/* Either marker may be early, and either may trail; the first valid header is the best
-	 * guess. */
+	/* Either marker may lead or trail; the first valid header is the best guess. */
 	end = MIN(readable_end(ring), ring->read_index + HEADERS_AHEAD);
 	for (index = first_telling_header(ring); index < end; index++) {
 		uint64_t slot =

@@ -22,7 +22,8 @@ struct subject {
 	_Atomic uint64_t packets, doorbells;
 	_Atomic uint64_t doorbell_alarm; /* the main thread is woken when `doorbells` passes this */
 	atomic_int queues;               /* that the poller holds; it may be freed at 0 */
-	_Atomic pid_t stuck_thread;      /* the last poller left behind in its memory, or 0 */
+	_Atomic pid_t stuck_thread;      /* a poller that is left behind in its memory, or 0 */
+	atomic_bool stalled_poller;      /* whether there ever was one */
 	atomic_bool left;                /* by the main thread */
 
 	/* The poller's own. */

@@ -73,7 +73,11 @@ void watchlist_forget_strays(struct watchlist *list, int64_t now_ns)
 bool watchlist_may_read(struct watchlist *list, struct subject *subject)
 {
 	list->reading = subject;
-	return !errand_is_stuck(subject->stuck_thread);
+	if (errand_is_stuck(subject->stuck_thread))
+		return false;
+	/* Its id may pass to another of our threads. */
+	subject->stuck_thread = 0;
+	return true;
 }
 
 /* A queue that is gone already can still be told from its events. */
