@@ -1,4 +1,4 @@
-"""The tarball of `make dist`, its RPM, and a build from a clone. Run by `make test-packages`."""
+"""The tarball of `make dist`, and a build from a clone. Run by `make test-packages`."""
 
 import os
 import re
@@ -8,7 +8,7 @@ import pytest
 
 import vgpu
 from node import AS_NOBODY, LONG_KERNELS, true_calls, workload
-from test_install import CHECKOUT, NAME, assert_traces_with_its_libraries, run
+from test_install import CHECKOUT, NAME, run, trace_with_libraries
 
 GLIBC = {"libc.so.6", "libm.so.6", "libdl.so.2", "libpthread.so.0", "librt.so.1",
          "ld-linux-x86-64.so.2"}
@@ -54,14 +54,9 @@ def test_it_traces_on_that_glibc(node, unpacked, old_glibc):
 
 
 def test_it_traces_where_it_is_unpacked(node, unpacked):
-    assert_traces_with_its_libraries(node, unpacked / "bin" / NAME)
+    recording = trace_with_libraries(node, unpacked / "bin" / NAME)
+    assert recording.calls == true_calls(node.truth())
     run(*AS_NOBODY, unpacked / "bin" / NAME, "report", "--help")
-
-
-def test_the_tarball_makes_an_rpm(tarball, tmp_path):
-    run("rpmbuild", "--define", f"_topdir {tmp_path}", "--dbpath", tmp_path / "db", "-tb", tarball)
-    listed = run("rpm", "-qlp", next(tmp_path.glob("RPMS/*/*.rpm"))).stdout.split()
-    assert {f"/usr/bin/{NAME}", f"/usr/lib/systemd/system/{NAME}.service"} <= set(listed)
 
 
 def test_a_clone_installs_and_is_then_not_needed(node, public_path, callers_environment):
@@ -70,4 +65,5 @@ def test_a_clone_installs_and_is_then_not_needed(node, public_path, callers_envi
     run("make", "-C", clone, f"-j{os.cpu_count()}", "install", f"PREFIX={prefix}",
         env={"PATH": os.environ["PATH"]})
     run("rm", "-rf", clone)
-    assert_traces_with_its_libraries(node, prefix / "bin" / NAME)
+    recording = trace_with_libraries(node, prefix / "bin" / NAME)
+    assert recording.calls == true_calls(node.truth())

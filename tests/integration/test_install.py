@@ -32,13 +32,13 @@ def files_under(path):
     return sorted(str(file.relative_to(path)) for file in path.rglob("*") if file.is_file())
 
 
-def assert_traces_with_its_libraries(node, tracer):
+def trace_with_libraries(node, tracer):
     command = [workload("mix"), *LONG_KERNELS, "push=solve", "run=3", "sync", "pop"]
     node.trace("--ranges", "--", *command, tracer=(tracer,), cwd="/",
                env={"LD_PRELOAD": str(workload("libroctx64.so"))}).wait()
     recording = node.recording()
-    assert recording.calls == true_calls(node.truth())
     assert "solve" in [row["name"] for row in recording.report("--by", "region")["rows"]]
+    return recording
 
 
 @pytest.fixture(scope="module")
@@ -67,7 +67,8 @@ def test_the_package_traces_from_outside_the_checkout(node, public_path):
     package = max(vgpu.BUILD.glob(f"{NAME}_*.deb"), key=lambda path: path.stat().st_mtime)
     assert "libsqlite3-0" in run("dpkg-deb", "--field", package, "Depends").stdout
     run("dpkg-deb", "--extract", package, public_path / "root")
-    assert_traces_with_its_libraries(node, public_path / "root/usr/bin" / NAME)
+    recording = trace_with_libraries(node, public_path / "root/usr/bin" / NAME)
+    assert recording.calls == true_calls(node.truth())
 
 
 @pytest.mark.parametrize("words", [[]] + [[name] for name in subcommands()], ids=str)

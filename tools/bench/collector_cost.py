@@ -33,9 +33,12 @@ def sample() -> None:
         row("skipped", "rocm_smi 7.0.2 is not installed")
         return
     compare_sources("through FUSE")
-    with tempfile.NamedTemporaryFile() as copy:
-        Path(copy.name).write_bytes((CARD / "gpu_metrics").read_bytes())
-        subprocess.run(["mount", "--bind", copy.name, CARD / "gpu_metrics"], check=True)
+    with tempfile.TemporaryDirectory() as copies:
+        # Beside a table that stands still, the tracer reads hwmon's power too.
+        for file in (CARD / "gpu_metrics", *CARD.glob("hwmon/*/power1_average")):
+            copy = Path(copies, file.name)
+            copy.write_bytes(file.read_bytes())
+            subprocess.run(["mount", "--bind", copy, file], check=True)
         compare_sources("a still copy")
 
 
