@@ -1,56 +1,22 @@
 #include "record/join_catalog.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 
-#include "base/hash.h"
 #include "record/row.h"
 
-#define NO_ID UINT32_MAX
-
-struct joint_name {
-	char *key;
-	uint32_t id;
-	UT_hash_handle hh;
+/* The ways in which a process is looked up. */
+enum role {
+	ROLE_TRACED,
+	ROLE_TRACED_ANY_RANK, /* for a part to which the process's environment was closed */
+	ROLE_NEIGHBOUR,
 };
 
-static void name_free(struct joint_name *name)
-{
-	free(name->key);
-	free(name);
-}
-
-/* Where the id of this name is kept, which is NO_ID at first. NULL when memory runs out. */
-static uint32_t *id_of(struct joint_catalog *joint, char kind, const char *text)
-{
-	struct joint_name *name;
-	char *key;
-
-	if (asprintf(&key, "%c%s", kind, text) < 0)
-		return NULL;
-	HASH_FIND_STR(joint->names, key, name);
-	if (name || !(name = calloc(1, sizeof(*name)))) {
-		free(key);
-		return name ? &name->id : NULL;
-	}
-	name->key = key;
-	name->id = NO_ID;
-	HASH_ADD_KEYPTR(hh, joint->names, key, strlen(key), name);
-	if (hash_added(name))
-		return &name->id;
-	name_free(name);
-	return NULL;
-}
-
 /* Ranks in containers of their own may have one PID, and start within one clock tick. */
-static uint32_t *id_of_process(struct joint_catalog *joint, char kind,
-			       const struct process *process, uint32_t rank)
+static uint32_t *slot_of(struct joint_catalog *joint, enum role role, const struct process *process)
 {
-	char text[64];
-
-	snprintf(text, sizeof(text), "%" PRIu32 " %" PRId64 " %" PRIu32, process->pid,
-		 process->start_ns, rank);
-	return id_of(joint, kind, text);
+	return lookup_slotf(&joint->processes, "%d %" PRIu32 " %" PRId64 " %" PRIu32, role,
+			    process->pid, process->start_ns,
+			    role == ROLE_TRACED_ANY_RANK ? 0 : process->rank);
 }
 
 static bool add_id(id_map *map, uint32_t id)
@@ -58,33 +24,23 @@ static bool add_id(id_map *map, uint32_t id)
 	return id != NO_ID && array_push(map, id);
 }
 
-#define map_texts(joint, kind, from, list, part)                                                   \
-	({                                                                                         \
-		__auto_type to = &(joint)->roster.catalog.list;                                    \
-		array_for_each(text, &(from)->list) {                                              \
-			uint32_t *id = id_of(joint, kind, *text);                                  \
-			if (id && *id == NO_ID && array_reserve(to, to->count + 1) &&              \
-			    (to->items[to->count] = strdup(*text)))                                \
-				*id = to->count++;                                                 \
-			if (!id || !add_id(&(part)->list, *id))                                    \
-				break;                                                             \
-		}                                                                                  \
-		(part)->list.count == (from)->list.count;                                          \
-	})
-
-static bool map_plain_entries(struct joint_catalog *joint, struct part *part)
+static bool map_plain_entries(struct roster *roster, struct part *part)
 {
 	const struct catalog *from = reader_catalog(part->reader);
-	bool stored = map_texts(joint, 'a', from, apis, part) &&
-		      map_texts(joint, 'r', from, regions, part) &&
-		      map_texts(joint, 'v', from, variables, part);
+	bool stored = true;
 
 	for (size_t i = 0; stored && i < from->sensors.count; i++)
-		stored = add_id(&part->sensors, roster_sensor(&joint->roster, from, i));
+		stored = add_id(&part->sensors, roster_sensor(roster, from, i));
 	for (size_t i = 0; stored && i < from->gpus.count; i++)
-		stored = add_id(&part->gpus, roster_gpu(&joint->roster, from, i));
+		stored = add_id(&part->gpus, roster_gpu(roster, from, i));
 	array_for_each(kernel, &from->kernels)
-		stored = stored && add_id(&part->kernels, roster_kernel(&joint->roster, kernel));
+		stored = stored && add_id(&part->kernels, roster_kernel(roster, kernel));
+	array_for_each(name, &from->apis)
+		stored = stored && add_id(&part->apis, roster_api(roster, *name));
+	array_for_each(name, &from->regions)
+		stored = stored && add_id(&part->regions, roster_region(roster, *name));
+	array_for_each(name, &from->variables)
+		stored = stored && add_id(&part->variables, roster_variable(roster, *name));
 	return stored && array_reserve(&part->processes, from->processes.count);
 }
 
@@ -121,9 +77,8 @@ static int map_own_processes(struct joint_catalog *joint, struct part *part, str
 
 		if (!process->in_scope)
 			continue;
-		exact = id_of_process(joint, 'p', process, process->rank);
-		/* A neighbour's environment may have been closed to the part that saw it. */
-		unranked = id_of_process(joint, 'u', process, 0);
+		exact = slot_of(joint, ROLE_TRACED, process);
+		unranked = slot_of(joint, ROLE_TRACED_ANY_RANK, process);
 		if (!exact || !unranked)
 			return error_no_memory(error);
 		tracer = *exact == NO_ID ? part : joint->acquaintances.items[*exact].tracer;
@@ -144,8 +99,9 @@ static int map_own_processes(struct joint_catalog *joint, struct part *part, str
 static bool map_neighbour(struct joint_catalog *joint, struct part *part, size_t index)
 {
 	struct process process = reader_catalog(part->reader)->processes.items[index];
-	uint32_t *traced = id_of_process(joint, process.rank ? 'p' : 'u', &process, process.rank);
-	uint32_t *id = id_of_process(joint, 'n', &process, process.rank);
+	uint32_t *traced =
+		slot_of(joint, process.rank ? ROLE_TRACED : ROLE_TRACED_ANY_RANK, &process);
+	uint32_t *id = slot_of(joint, ROLE_NEIGHBOUR, &process);
 	struct catalog *catalog = &joint->roster.catalog;
 
 	if (!traced || !id)
@@ -153,11 +109,9 @@ static bool map_neighbour(struct joint_catalog *joint, struct part *part, size_t
 	part->has_strangers |= *traced == NO_ID;
 	if (*id == NO_ID) {
 		process.job = 0;
-		if (!array_reserve(&catalog->processes, catalog->processes.count + 1) ||
-		    !row_copy(&schema_tables[TABLE_PROCESSES],
-			      &catalog->processes.items[catalog->processes.count], &process))
+		*id = catalog->processes.count;
+		if (!row_append(TABLE_PROCESSES, &catalog->processes, &process))
 			return false;
-		*id = catalog->processes.count++;
 		if (!acquaint(joint,
 			      *traced == NO_ID ? NULL : joint->acquaintances.items[*traced].tracer))
 			return false;
@@ -176,7 +130,7 @@ int joint_catalog_build(struct joint_catalog *joint, struct part *parts, size_t 
 	for (struct part *part = parts; part < parts + count; part++) {
 		catalog->start_ns = MIN(catalog->start_ns, reader_catalog(part->reader)->start_ns);
 		catalog->end_ns = MAX(catalog->end_ns, reader_catalog(part->reader)->end_ns);
-		if (!map_plain_entries(joint, part))
+		if (!map_plain_entries(&joint->roster, part))
 			return error_no_memory(error);
 		if (check_units(joint, part, error) || map_own_processes(joint, part, error))
 			return -1;
@@ -200,7 +154,7 @@ void joint_catalog_free(struct joint_catalog *joint)
 {
 	roster_free(&joint->roster);
 	array_free(&joint->acquaintances);
-	hash_free_all(joint->names, name_free);
+	lookup_free(&joint->processes);
 }
 
 void part_free(struct part *part)

@@ -24,7 +24,7 @@ struct acquaintance {
 struct joint_catalog {
 	struct roster roster;
 	ARRAY(struct acquaintance) acquaintances;
-	struct joint_name *names;
+	struct lookup processes;
 };
 
 /* Fills a zeroed catalog and the parts' maps. Returns 0, or -1 and a cause. */

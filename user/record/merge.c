@@ -3,23 +3,17 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/hash.h"
 #include "record/caveats.h"
 #include "record/coverage.h"
-
-struct known_sensor {
-	char *key; /* its host and id, each with its 0 */
-	size_t index;
-	double time_s;
-	UT_hash_handle hh;
-};
+#include "record/lookup.h"
 
 struct merge {
 	struct coverage coverage;
 	char *first_host;
 	bool several_hosts;
 	struct profile total;
-	struct known_sensor *sensors;
+	struct lookup sensors;    /* of the total, by host and id */
+	ARRAY(double) recorded_s; /* beside them */
 	struct caveats caveats;
 	size_t folded_rows;
 	size_t awaited; /* recordings declared, and not yet added */
@@ -49,34 +43,6 @@ int merge_check(struct merge *merge, struct error *error)
 	return coverage_check(&merge->coverage, error);
 }
 
-static void known_sensor_free(struct known_sensor *known)
-{
-	free(known->key);
-	free(known);
-}
-
-/* A new one's index is the end of the total's sensors. NULL when memory runs out. */
-static struct known_sensor *find_sensor(struct merge *merge, const struct profile_sensor *sensor)
-{
-	struct known_sensor *known;
-	char *key;
-	int length = asprintf(&key, "%s%c%s", sensor->host, 0, sensor->id);
-
-	if (length < 0)
-		return NULL;
-	HASH_FIND(hh, merge->sensors, key, (size_t)length, known);
-	if (known || !(known = malloc(sizeof(*known)))) {
-		free(key);
-		return known;
-	}
-	*known = (struct known_sensor){ .key = key, .index = merge->total.sensors.count };
-	HASH_ADD_KEYPTR(hh, merge->sensors, key, length, known);
-	if (hash_added(known))
-		return known;
-	known_sensor_free(known);
-	return NULL;
-}
-
 /* One recording may have seen the node's sensor, or a card's other half, and another not. */
 static bool add_relations(struct profile_sensor *sum, struct profile_sensor *part)
 {
@@ -98,23 +64,27 @@ static bool add_relations(struct profile_sensor *sum, struct profile_sensor *par
 
 static bool add_sensor(struct merge *merge, struct profile_sensor *sensor, double time_s)
 {
-	struct known_sensor *known = find_sensor(merge, sensor);
-	struct profile_sensor *sum;
-	double sum_s;
+	uint32_t *index = lookup_slotf(&merge->sensors, "%zu %s%s", strlen(sensor->host),
+				       sensor->host, sensor->id);
+	struct profile *total = &merge->total;
 
-	if (!known)
+	if (!index)
 		return false;
-	sum_s = known->time_s;
-	known->time_s += time_s;
-	/* Hosts run side by side, and one host's recordings follow each other. */
-	merge->total.duration_s = MAX(merge->total.duration_s, known->time_s);
-	if (known->index < merge->total.sensors.count) {
-		sum = &merge->total.sensors.items[known->index];
-		return add_relations(sum, sensor) && profile_sensor_add(sum, sum_s, sensor, time_s);
+	if (*index == NO_ID) {
+		if (!array_push(&merge->recorded_s, 0) || !array_push(&total->sensors, *sensor))
+			return false;
+		memset(sensor, 0, sizeof(*sensor));
+		*index = total->sensors.count - 1;
+	} else {
+		struct profile_sensor *sum = &total->sensors.items[*index];
+
+		if (!add_relations(sum, sensor) ||
+		    !profile_sensor_add(sum, merge->recorded_s.items[*index], sensor, time_s))
+			return false;
 	}
-	if (!array_push(&merge->total.sensors, *sensor))
-		return false;
-	memset(sensor, 0, sizeof(*sensor));
+	merge->recorded_s.items[*index] += time_s;
+	/* Hosts run side by side, and one host's recordings follow each other. */
+	total->duration_s = MAX(total->duration_s, merge->recorded_s.items[*index]);
 	return true;
 }
 
@@ -231,7 +201,8 @@ void merge_free(struct merge *merge)
 	if (!merge)
 		return;
 	coverage_free(&merge->coverage);
-	hash_free_all(merge->sensors, known_sensor_free);
+	lookup_free(&merge->sensors);
+	array_free(&merge->recorded_s);
 	caveats_free(&merge->caveats);
 	profile_free(&merge->total);
 	free(merge->first_host);

@@ -1,81 +1,27 @@
 #include "record/roster.h"
 
 #include <inttypes.h>
-#include <stdarg.h>
-#include <stdio.h>
+#include <string.h>
 
-#include "base/hash.h"
 #include "record/row.h"
-
-struct roster_entry {
-	char *key;
-	uint32_t id;
-	UT_hash_handle hh;
-};
-
-static void entry_free(struct roster_entry *entry)
-{
-	if (entry)
-		free(entry->key);
-	free(entry);
-}
 
 static const char *text(const char *string)
 {
 	return string ? string : "";
 }
 
-/* Appends a copy of `row` to an ARRAY of its type, given as its three members. */
-static bool append(enum table_id table_id, const void *row, void *items_pointer, size_t *count,
-		   size_t *capacity)
-{
-	const struct table *table = &schema_tables[table_id];
-	char *items;
+/* The id in `slot`. An empty slot first gets that of a new copy of `row` in the catalog's list. */
+#define FILL(roster, slot, table_id, list, row)                                                    \
+	({                                                                                         \
+		uint32_t *id_ = (slot);                                                            \
+		if (id_ && *id_ == NO_ID && row_append(table_id, &(roster)->catalog.list, row))    \
+			*id_ = (roster)->catalog.list.count - 1;                                   \
+		id_ ? *id_ : NO_ID;                                                                \
+	})
 
-	if (*count == *capacity &&
-	    !array_grow(items_pointer, capacity, *count + 1, table->row_size))
-		return false;
-	memcpy(&items, items_pointer, sizeof(items));
-	if (!row_copy(table, items + *count * table->row_size, row))
-		return false;
-	++*count;
-	return true;
-}
-
-/* The format spells out what makes two entries the same. */
-__attribute__((format(printf, 7, 8))) static uint32_t
-enter(struct roster *roster, enum table_id table_id, const void *row, void *items_pointer,
-      size_t *count, size_t *capacity, const char *format, ...)
-{
-	struct roster_entry *entry;
-	va_list arguments;
-	char *key;
-	int length;
-
-	va_start(arguments, format);
-	length = vasprintf(&key, format, arguments);
-	va_end(arguments);
-	if (length < 0)
-		return ROSTER_NO_MEMORY;
-	HASH_FIND_STR(roster->entries, key, entry);
-	if (entry || !(entry = calloc(1, sizeof(*entry)))) {
-		free(key);
-		return entry ? entry->id : ROSTER_NO_MEMORY;
-	}
-	entry->key = key;
-	entry->id = *count;
-	if (append(table_id, row, items_pointer, count, capacity)) {
-		HASH_ADD_KEYPTR(hh, roster->entries, key, length, entry);
-		if (hash_added(entry))
-			return entry->id;
-	}
-	entry_free(entry);
-	return ROSTER_NO_MEMORY;
-}
-
+/* The last arguments are a format that spells out what makes two entries the same. */
 #define ENTER(roster, table_id, list, row, ...)                                                    \
-	enter(roster, table_id, row, &(roster)->catalog.list.items, &(roster)->catalog.list.count, \
-	      &(roster)->catalog.list.capacity, #list " " __VA_ARGS__)
+	FILL(roster, lookup_slotf(&(roster)->others, #list " " __VA_ARGS__), table_id, list, row)
 
 static uint32_t enter_host(struct roster *roster, const struct catalog *from, uint32_t id)
 {
@@ -92,8 +38,8 @@ static uint32_t enter_sensor(struct roster *roster, const struct catalog *from, 
 
 	sensor.host = enter_host(roster, from, sensor.host);
 	sensor.parent = parent;
-	if (sensor.host == ROSTER_NO_MEMORY)
-		return ROSTER_NO_MEMORY;
+	if (sensor.host == NO_ID)
+		return NO_ID;
 	return ENTER(roster, TABLE_SENSORS, sensors, &sensor, "%" PRIu32 " %s", sensor.host,
 		     text(sensor.label));
 }
@@ -109,8 +55,8 @@ uint32_t roster_sensor(struct roster *roster, const struct catalog *from, uint32
 		while (from->sensors.items[next].parent != outer)
 			next = from->sensors.items[next].parent - 1;
 		entered = enter_sensor(roster, from, next, entered);
-		if (entered++ == ROSTER_NO_MEMORY)
-			return ROSTER_NO_MEMORY;
+		if (entered++ == NO_ID)
+			return NO_ID;
 		outer = next + 1;
 	}
 	return entered - 1;
@@ -121,12 +67,12 @@ uint32_t roster_gpu(struct roster *roster, const struct catalog *from, uint32_t 
 	struct gpu gpu = from->gpus.items[id];
 
 	gpu.host = enter_host(roster, from, gpu.host);
-	if (gpu.host == ROSTER_NO_MEMORY)
-		return ROSTER_NO_MEMORY;
+	if (gpu.host == NO_ID)
+		return NO_ID;
 	if (gpu.sensor != NO_SENSOR) {
 		gpu.sensor = roster_sensor(roster, from, gpu.sensor);
-		if (gpu.sensor == ROSTER_NO_MEMORY)
-			return ROSTER_NO_MEMORY;
+		if (gpu.sensor == NO_ID)
+			return NO_ID;
 	}
 	return ENTER(roster, TABLE_GPUS, gpus, &gpu, "%" PRIu32 " %" PRIu32 " %s", gpu.host,
 		     gpu.number, text(gpu.pci));
@@ -138,15 +84,15 @@ uint32_t roster_process(struct roster *roster, const struct catalog *from,
 	struct process copy = *process;
 
 	copy.host = enter_host(roster, from, copy.host);
-	if (copy.host == ROSTER_NO_MEMORY)
-		return ROSTER_NO_MEMORY;
+	if (copy.host == NO_ID)
+		return NO_ID;
 	if (copy.job) {
 		const struct job *job = &from->jobs.items[copy.job - 1];
 
 		copy.job = ENTER(roster, TABLE_JOBS, jobs, job, "%d %s %s", job->self_declared,
 				 text(job->scheduler), text(job->name));
-		if (copy.job++ == ROSTER_NO_MEMORY)
-			return ROSTER_NO_MEMORY;
+		if (copy.job++ == NO_ID)
+			return NO_ID;
 	}
 	return ENTER(roster, TABLE_PROCESSES, processes, &copy,
 		     "%" PRIu32 " %" PRIu32 " %" PRId64 " %" PRIu32 " %" PRIu32 " %" PRIu32 " %s",
@@ -156,19 +102,28 @@ uint32_t roster_process(struct roster *roster, const struct catalog *from,
 
 uint32_t roster_kernel(struct roster *roster, const struct kernel *kernel)
 {
-	return ENTER(roster, TABLE_KERNELS, kernels, kernel, "%s", kernel->name);
+	return FILL(roster, lookup_slot(&roster->kernels, kernel->name), TABLE_KERNELS, kernels,
+		    kernel);
+}
+
+uint32_t roster_api(struct roster *roster, const char *name)
+{
+	return ENTER(roster, TABLE_APIS, apis, &name, "%s", name);
+}
+
+uint32_t roster_region(struct roster *roster, const char *name)
+{
+	return ENTER(roster, TABLE_REGIONS, regions, &name, "%s", name);
+}
+
+uint32_t roster_variable(struct roster *roster, const char *name)
+{
+	return ENTER(roster, TABLE_VARIABLES, variables, &name, "%s", name);
 }
 
 uint32_t roster_find_kernel(const struct roster *roster, const struct kernel *kernel)
 {
-	struct roster_entry *entry;
-	char *key;
-
-	if (asprintf(&key, "kernels %s", kernel->name) < 0)
-		return ROSTER_ABSENT;
-	HASH_FIND_STR(roster->entries, key, entry);
-	free(key);
-	return entry ? entry->id : ROSTER_ABSENT;
+	return lookup_find(&roster->kernels, kernel->name);
 }
 
 bool roster_has_sensor(const struct roster *roster, const struct catalog *from, uint32_t id)
@@ -182,6 +137,7 @@ bool roster_has_sensor(const struct roster *roster, const struct catalog *from, 
 
 void roster_free(struct roster *roster)
 {
-	hash_free_all(roster->entries, entry_free);
+	lookup_free(&roster->kernels);
+	lookup_free(&roster->others);
 	catalog_free(&roster->catalog);
 }

@@ -148,6 +148,18 @@ int row_read(sqlite3_stmt *statement, const struct table *table, void *row, stru
 	return 0;
 }
 
+/* The zeroed item after an ARRAY's last, not yet counted. NULL when memory runs out. */
+static void *next_item(const struct table *table, void *items_pointer, size_t count,
+		       size_t *capacity)
+{
+	char *items;
+
+	if (count == *capacity && !array_grow(items_pointer, capacity, count + 1, table->row_size))
+		return NULL;
+	memcpy(&items, items_pointer, sizeof(items));
+	return memset(items + count * table->row_size, 0, table->row_size);
+}
+
 int row_load_rows(sqlite3 *db, enum table_id id, void *items_pointer, size_t *count,
 		  size_t *capacity, struct error *error)
 {
@@ -159,37 +171,37 @@ int row_load_rows(sqlite3 *db, enum table_id id, void *items_pointer, size_t *co
 		return row_read_failed(db, error);
 	while (!failed && sqlite3_step(select) == SQLITE_ROW) {
 		int64_t rowid = sqlite3_column_int64(select, (int)table->column_count);
-		char *row;
+		void *row = next_item(table, items_pointer, *count, capacity);
 
-		if (table->numbered && rowid != (int64_t)*count) {
+		if (table->numbered && rowid != (int64_t)*count)
 			failed = error_set(error, "it is corrupt: %s has no row with id %zu",
 					   table->name, *count);
-		} else if (*count == *capacity &&
-			   !array_grow(items_pointer, capacity, *count + 1, table->row_size)) {
-			failed = error_no_memory(error);
-		} else {
-			memcpy(&row, items_pointer, sizeof(row));
-			row = memset(row + *count * table->row_size, 0, table->row_size);
-			failed = row_read(select, table, row, error);
-			*count += !failed;
-		}
+		else
+			failed = row ? row_read(select, table, row, error) : error_no_memory(error);
+		*count += !failed;
 	}
 	return sqlite3_finalize(select) ? row_read_failed(db, error) : failed;
 }
 
-bool row_copy(const struct table *table, void *to, const void *from)
+bool row_append_to(enum table_id id, void *items_pointer, size_t *count, size_t *capacity,
+		   const void *row)
 {
+	const struct table *table = &schema_tables[id];
+	char *copy = next_item(table, items_pointer, *count, capacity);
 	bool copied = true;
 
-	memcpy(to, from, table->row_size);
+	if (!copy)
+		return false;
+	memcpy(copy, row, table->row_size);
 	for (size_t i = 0; i < table->column_count; i++) {
-		char **text = (char **)((char *)to + table->columns[i].offset);
+		char **text = (char **)(copy + table->columns[i].offset);
 
 		if (table->columns[i].type == FIELD_TEXT)
 			copied &= (*text = strdup(*text ? *text : "")) != NULL;
 	}
 	if (!copied)
-		row_free(table, to);
+		row_free(table, copy);
+	*count += copied;
 	return copied;
 }
 

@@ -24,8 +24,14 @@ int row_read(sqlite3_stmt *statement, const struct table *table, void *row, stru
 int row_load_rows(sqlite3 *db, enum table_id id, void *items_pointer, size_t *count,
 		  size_t *capacity, struct error *error);
 
-/* With strings of its own, none of them NULL. False when memory runs out. */
-bool row_copy(const struct table *table, void *to, const void *from);
+/*
+ * Appends a copy to an ARRAY of the table's row type, with strings of its own, none of them NULL.
+ * False when memory runs out.
+ */
+#define row_append(id, array, row)                                                                 \
+	row_append_to(id, &(array)->items, &(array)->count, &(array)->capacity, row)
+bool row_append_to(enum table_id id, void *items_pointer, size_t *count, size_t *capacity,
+		   const void *row);
 
 /* Frees the strings that these allocated. */
 void row_free(const struct table *table, void *row);

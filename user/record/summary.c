@@ -99,7 +99,7 @@ static struct cell *open_cell(struct summary *summary, const struct origin *orig
 {
 	struct cell *cell = find_cell(summary, origin);
 
-	if (cell || origin->kernel == ROSTER_NO_MEMORY || !(cell = calloc(1, sizeof(*cell))))
+	if (cell || origin->kernel == NO_ID || !(cell = calloc(1, sizeof(*cell))))
 		return cell;
 	cell->row.cell = *origin;
 	HASH_ADD(hh, summary->cells, row.cell, sizeof(*origin), cell);
@@ -119,7 +119,7 @@ static bool add_row(struct summary *summary, const struct catalog *catalog,
 	struct cell *cell;
 
 	origin.process = enter_process(summary, catalog, row->cell.process, &folded);
-	if (origin.gpu == ROSTER_NO_MEMORY || origin.process == ROSTER_NO_MEMORY)
+	if (origin.gpu == NO_ID || origin.process == NO_ID)
 		return false;
 	origin.kernel = full ? roster_find_kernel(roster, kernel) : roster_kernel(roster, kernel);
 	if (full && !find_cell(summary, &origin)) {
@@ -183,12 +183,12 @@ static bool add_book(struct summary *summary, const struct catalog *catalog, uin
 	if (is_left_out(summary, catalog, sensor, scope))
 		return true;
 	id = roster_sensor(&summary->roster, catalog, sensor);
-	if (id == ROSTER_NO_MEMORY)
+	if (id == NO_ID)
 		return false;
 	/* Its other GPUs too: they share its baseline. */
 	for (uint32_t gpu = 0; gpu < catalog->gpus.count; gpu++) {
 		if (catalog->gpus.items[gpu].sensor == sensor &&
-		    roster_gpu(&summary->roster, catalog, gpu) == ROSTER_NO_MEMORY)
+		    roster_gpu(&summary->roster, catalog, gpu) == NO_ID)
 			return false;
 	}
 	while (summary->books.count <= id) {
@@ -225,9 +225,9 @@ static bool add_caveat(struct summary *summary, const struct warning *warning)
 	}
 	if (summary->caveats.count == MAX_CAVEATS)
 		return true;
-	if (!array_reserve(&summary->caveats, summary->caveats.count + 1) ||
-	    !row_copy(&schema_tables[TABLE_WARNINGS], &fresh.warning, warning))
+	if (!array_reserve(&summary->caveats, summary->caveats.count + 1))
 		return false;
+	fresh.warning = (struct warning){ strdup(warning->code), strdup(warning->message) };
 	summary->caveats.items[summary->caveats.count++] = fresh;
 	return true;
 }

@@ -5,17 +5,9 @@
 #include <string.h>
 
 #include "base/demangle.h"
-#include "base/hash.h"
-#include "record/schema.h"
+#include "record/row.h"
 
 #define EMPTY_RANGE ((struct time_range){ INT64_MAX, INT64_MIN })
-
-/* A kernel is found by its name, and by each symbol that it was given as. */
-struct kernel_name {
-	UT_hash_handle hh;
-	uint32_t id;
-	char text[];
-};
 
 void intake_init(struct intake *intake, const struct import_options *options, struct writer *writer,
 		 struct import_result *result, struct error *error)
@@ -32,25 +24,27 @@ void intake_init(struct intake *intake, const struct import_options *options, st
 
 void intake_free(struct intake *intake)
 {
-	hash_free_all(intake->kernel_names, free);
+	lookup_free(&intake->kernel_ids);
 	array_free(&intake->sensor_ranges);
 	catalog_free(&intake->catalog);
 }
 
-/* For a string of the catalog, which frees it. */
-static int set_text(struct intake *intake, char **field, const char *text)
+int intake_fill_in(struct intake *intake, char **field, const char *text)
 {
-	*field = strdup(text ? text : "");
-	return *field ? 0 : error_no_memory(intake->error);
+	char *copy;
+
+	if (**field || !*text)
+		return 0;
+	copy = strdup(text);
+	if (!copy)
+		return error_no_memory(intake->error);
+	free(*field);
+	*field = copy;
+	return 0;
 }
 
-static int replace_if_empty(struct intake *intake, char **field, const char *text)
-{
-	if (*field && **field)
-		return 0;
-	free(*field);
-	return set_text(intake, field, text);
-}
+#define APPEND(intake, table_id, list, row)                                                        \
+	(row_append(table_id, &(intake)->catalog.list, row) ? 0 : error_no_memory((intake)->error))
 
 int intake_host(struct intake *intake, const char *name, uint32_t *id)
 {
@@ -65,15 +59,13 @@ int intake_host(struct intake *intake, const char *name, uint32_t *id)
 	if (catalog->hosts.count == 1 && (!*name || !*catalog->hosts.items->name)) {
 		*id = 0;
 		intake->host_name_borrowed |= *name != '\0';
-		return replace_if_empty(intake, &catalog->hosts.items->name, name);
+		return intake_fill_in(intake, &catalog->hosts.items->name, name);
 	}
 	if (intake->host_name_borrowed || (catalog->hosts.count && !*name))
 		return error_set(intake->error,
 				 "the files cover several hosts, but some rows name "
 				 "none; add a host column, or choose one with --host");
-	if (!array_push(&catalog->hosts, (struct host){ 0 }))
-		return error_no_memory(intake->error);
-	return set_text(intake, &catalog->hosts.items[*id].name, name);
+	return APPEND(intake, TABLE_HOSTS, hosts, &(struct host){ .name = (char *)name });
 }
 
 struct gpu *intake_find_gpu(struct intake *intake, uint32_t host, uint32_t number)
@@ -92,103 +84,68 @@ int intake_gpu(struct intake *intake, uint32_t host, uint32_t number, uint32_t *
 	struct catalog *catalog = &intake->catalog;
 
 	*id = gpu ? (size_t)(gpu - catalog->gpus.items) : catalog->gpus.count;
-	if (gpu)
-		return 0;
-	if (!array_push(&catalog->gpus, fresh))
-		return error_no_memory(intake->error);
-	return intake_describe_gpu(intake, *id, "", "");
+	return gpu ? 0 : APPEND(intake, TABLE_GPUS, gpus, &fresh);
 }
 
 int intake_describe_gpu(struct intake *intake, uint32_t id, const char *pci, const char *model)
 {
 	struct gpu *gpu = &intake->catalog.gpus.items[id];
 
-	return replace_if_empty(intake, &gpu->pci, pci)
-		       ?: replace_if_empty(intake, &gpu->model, model);
+	return intake_fill_in(intake, &gpu->pci, pci) ?: intake_fill_in(intake, &gpu->model, model);
 }
 
-static bool find_kernel(struct intake *intake, const char *text, uint32_t *id)
+static int add_kernel(struct intake *intake, const struct kernel *kernel, uint32_t *id)
 {
-	struct kernel_name *entry;
+	uint32_t *known = lookup_slot(&intake->kernel_ids, kernel->name);
 
-	HASH_FIND_STR(intake->kernel_names, text, entry);
-	if (entry)
-		*id = entry->id;
-	return entry;
-}
-
-static bool remember_kernel(struct intake *intake, const char *text, uint32_t id)
-{
-	size_t length = strlen(text);
-	struct kernel_name *entry = calloc(1, sizeof(*entry) + length + 1);
-
-	if (!entry)
-		return false;
-	entry->id = id;
-	memcpy(entry->text, text, length + 1);
-	HASH_ADD_KEYPTR(hh, intake->kernel_names, entry->text, length, entry);
-	if (hash_added(entry))
-		return true;
-	free(entry);
-	return false;
+	if (!known)
+		return error_no_memory(intake->error);
+	if (*known == NO_ID) {
+		if (APPEND(intake, TABLE_KERNELS, kernels, kernel))
+			return -1;
+		*known = intake->catalog.kernels.count - 1;
+	}
+	*id = *known;
+	return 0;
 }
 
 int intake_kernel(struct intake *intake, const char *name_or_symbol, uint32_t *id)
 {
-	struct catalog *catalog = &intake->catalog;
-	bool is_symbol, stored = true;
-	char *name;
+	uint32_t *known = lookup_slot(&intake->kernel_ids, name_or_symbol);
+	struct kernel kernel = { 0 };
+	int failed = 0;
 
-	if (find_kernel(intake, name_or_symbol, id))
-		return 0;
-	name = demangle_kernel(name_or_symbol);
-	if (!name)
+	if (!known)
 		return error_no_memory(intake->error);
-	is_symbol = strcmp(name, name_or_symbol) != 0;
-	if (find_kernel(intake, name, id)) {
-		free(name);
-	} else if (array_push(&catalog->kernels, (struct kernel){ .name = name })) {
-		*id = catalog->kernels.count - 1;
-		stored = remember_kernel(intake, name, *id) &&
-			 !set_text(intake, &catalog->kernels.items[*id].symbol,
-				   is_symbol ? name_or_symbol : "");
-	} else {
-		free(name);
-		stored = false;
+	if (*known == NO_ID) {
+		kernel.name = demangle_kernel(name_or_symbol);
+		if (!kernel.name)
+			return error_no_memory(intake->error);
+		if (strcmp(kernel.name, name_or_symbol) != 0)
+			kernel.symbol = (char *)name_or_symbol;
+		failed = add_kernel(intake, &kernel, known);
+		free(kernel.name);
 	}
-	if (!stored || (is_symbol && !remember_kernel(intake, name_or_symbol, *id)))
-		return error_no_memory(intake->error);
-	return 0;
+	*id = *known;
+	return failed;
 }
 
 int intake_add_process(struct intake *intake, const struct process *process, uint32_t *id)
 {
-	struct process *copy;
-
 	*id = intake->catalog.processes.count;
-	if (!array_push(&intake->catalog.processes, *process))
-		return error_no_memory(intake->error);
-	copy = &intake->catalog.processes.items[*id];
-	return set_text(intake, &copy->command, process->command) |
-	       set_text(intake, &copy->user, process->user) |
-	       set_text(intake, &copy->container, process->container);
+	return APPEND(intake, TABLE_PROCESSES, processes, process);
 }
 
 int intake_add_sensor(struct intake *intake, const struct sensor *sensor, uint32_t *id)
 {
-	struct sensor *copy;
+	struct sensor capped = *sensor;
 
-	*id = intake->catalog.sensors.count;
-	if (!array_push(&intake->sensor_ranges, EMPTY_RANGE) ||
-	    !array_push(&intake->catalog.sensors, *sensor))
-		return error_no_memory(intake->error);
-	copy = &intake->catalog.sensors.items[*id];
 	if (intake->options->cap_w > 0 && !strcmp(sensor->kind, "gpu"))
-		copy->cap_w = intake->options->cap_w;
-	/* All three, even after a failure: none may be left pointing at the caller's. */
-	return set_text(intake, &copy->label, sensor->label) |
-	       set_text(intake, &copy->kind, sensor->kind) |
-	       set_text(intake, &copy->source, sensor->source);
+		capped.cap_w = intake->options->cap_w;
+	*id = intake->catalog.sensors.count;
+	if (!array_push(&intake->sensor_ranges, EMPTY_RANGE))
+		return error_no_memory(intake->error);
+	return APPEND(intake, TABLE_SENSORS, sensors, &capped);
 }
 
 bool intake_alias(const struct intake *intake, const char *id, uint32_t *number)

@@ -7,6 +7,7 @@
 #define RECORD_IMPORT_INTAKE_H
 
 #include "record/import/import.h"
+#include "record/lookup.h"
 
 #define INTAKE_BATCH 256
 
@@ -24,11 +25,11 @@ struct intake {
 	int64_t tallies[TALLY_COUNT];
 	uint64_t recorded_launches; /* in scope in the recording that gave the energy, if any */
 
-	struct kernel_name *kernel_names;
+	struct lookup kernel_ids; /* by name, and by each symbol that a kernel was given as */
 	ARRAY(struct time_range) sensor_ranges;
 	struct time_range launch_range, sample_range;
-	bool host_name_borrowed; /* the energy names no host, so it got the first that kernels name
-				  */
+	/* The energy names no host, so it got the first that the kernels name. */
+	bool host_name_borrowed;
 	bool any_on_a_sensor, any_measured;
 	struct launch launches[INTAKE_BATCH];
 	struct sample samples[INTAKE_BATCH];
@@ -46,7 +47,8 @@ int intake_host(struct intake *intake, const char *name, uint32_t *id);
 int intake_gpu(struct intake *intake, uint32_t host, uint32_t number, uint32_t *id);
 /* NULL if there is none. */
 struct gpu *intake_find_gpu(struct intake *intake, uint32_t host, uint32_t number);
-/* Keeps what is known already. Either string may be empty. */
+/* These two set a string of the catalog only if it is still empty. */
+int intake_fill_in(struct intake *intake, char **field, const char *text);
 int intake_describe_gpu(struct intake *intake, uint32_t id, const char *pci, const char *model);
 int intake_kernel(struct intake *intake, const char *name_or_symbol, uint32_t *id);
 /* These two always add, and copy the strings. */

@@ -1,98 +1,53 @@
 /* Copies one of our recordings, to join it to a meter's log or to another tool's kernel times. */
-#include <string.h>
-
 #include "record/import/importers.h"
 #include "record/reader.h"
+#include "record/row.h"
 
 static bool keeps_launches(const struct intake *intake)
 {
 	return !intake->options->kernels.count;
 }
 
-#define COPY_NAMES(to, from)                                                                       \
-	({                                                                                         \
-		bool ok_ = array_reserve(to, (from)->count);                                       \
-		for (size_t i_ = 0; ok_ && i_ < (from)->count; i_++)                               \
-			ok_ = ((to)->items[(to)->count++] = strdup((from)->items[i_]));            \
-		ok_;                                                                               \
-	})
-
-static bool copy_names(struct catalog *to, const struct catalog *from)
-{
-	if (!array_reserve(&to->jobs, from->jobs.count))
-		return false;
-	array_for_each(job, &from->jobs) {
-		struct job copy = { strdup(job->name), strdup(job->scheduler), job->self_declared };
-
-		to->jobs.items[to->jobs.count++] = copy;
-		if (!copy.name || !copy.scheduler)
-			return false;
-	}
-	return COPY_NAMES(&to->apis, &from->apis) && COPY_NAMES(&to->regions, &from->regions) &&
-	       COPY_NAMES(&to->variables, &from->variables);
-}
-
-/* The intake is empty, so all of these keep their ids. */
+/* The intake is empty, so all of these keep their ids. Kernels come with their launches. */
 static int copy_catalog(struct intake *intake, const struct catalog *from)
 {
 	struct catalog *to = &intake->catalog;
+	bool stored = true;
 	uint32_t id;
 
-	for (size_t i = 0; i < from->hosts.count; i++) {
-		struct host host = from->hosts.items[i];
-
-		if (!array_reserve(&to->hosts, i + 1))
-			return error_no_memory(intake->error);
-		host.name = strdup(host.name);
-		host.boot_id = strdup(host.boot_id);
-		to->hosts.items[to->hosts.count++] = host;
-		if (!host.name || !host.boot_id)
-			return error_no_memory(intake->error);
-	}
-	for (size_t i = 0; i < from->sensors.count; i++) {
-		if (intake_add_sensor(intake, &from->sensors.items[i], &id))
-			return -1;
-	}
-	for (size_t i = 0; i < from->gpus.count; i++) {
-		struct gpu gpu = from->gpus.items[i];
-
-		gpu.pci = gpu.model = NULL;
-		if (!array_push(&to->gpus, gpu))
-			return error_no_memory(intake->error);
-		if (intake_describe_gpu(intake, i, from->gpus.items[i].pci,
-					from->gpus.items[i].model))
-			return -1;
-	}
-	for (size_t i = 0; i < from->processes.count; i++) {
-		if (intake_add_process(intake, &from->processes.items[i], &id))
-			return -1;
-	}
+#define COPY(table_id, list)                                                                       \
+	array_for_each(row, &from->list)                                                           \
+	stored = stored && row_append(table_id, &to->list, row)
+	COPY(TABLE_HOSTS, hosts);
+	COPY(TABLE_GPUS, gpus);
+	COPY(TABLE_JOBS, jobs);
+	COPY(TABLE_PROCESSES, processes);
+	COPY(TABLE_APIS, apis);
+	COPY(TABLE_REGIONS, regions);
+	COPY(TABLE_VARIABLES, variables);
+#undef COPY
+	array_for_each(sensor, &from->sensors)
+		stored = stored && !intake_add_sensor(intake, sensor, &id);
 	if (keeps_launches(intake)) {
 		to->start_ns = from->start_ns;
 		to->end_ns = from->end_ns;
 	}
-	return copy_names(to, from) ? 0 : error_no_memory(intake->error);
+	return stored ? 0 : error_no_memory(intake->error);
 }
 
 /* A kernel trace replaces the traced processes' launches. Their neighbours' still count. */
 static int copy_launch(struct intake *intake, const struct catalog *from, struct launch launch)
 {
 	const struct kernel *kernel = &from->kernels.items[launch.kernel];
-	struct kernel *copy;
 
 	if (!keeps_launches(intake) && from->processes.items[launch.process].in_scope) {
 		intake->recorded_launches++;
 		return 0;
 	}
-	if (intake_kernel(intake, kernel->name, &launch.kernel))
+	if (intake_kernel(intake, kernel->name, &launch.kernel) ||
+	    intake_fill_in(intake, &intake->catalog.kernels.items[launch.kernel].symbol,
+			   kernel->symbol))
 		return -1;
-	copy = &intake->catalog.kernels.items[launch.kernel];
-	if (*kernel->symbol && !*copy->symbol) {
-		free(copy->symbol);
-		copy->symbol = strdup(kernel->symbol);
-		if (!copy->symbol)
-			return error_no_memory(intake->error);
-	}
 	return intake_add_launch(intake, &launch);
 }
 
