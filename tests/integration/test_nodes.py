@@ -129,6 +129,12 @@ def test_a_warning_of_every_node_is_given_once(nodes):
         f"{nodes[0]} and 2 more: it is odd"]
 
 
+def test_a_warning_that_one_node_repeats_is_not_laid_on_others(nodes):
+    sql(nodes[0], "INSERT INTO warnings VALUES ('odd', 'it is odd'), ('odd', 'it is odd')")
+    assert [w["message"] for w in report(*nodes)["warnings"] if w["code"] == "odd"] == [
+        f"{nodes[0]}: it is odd"]
+
+
 def test_a_folder_stands_for_its_recordings(whole, nodes):
     whole.unlink()
     assert report("--dir", whole.parent) == report(*nodes)

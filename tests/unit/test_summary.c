@@ -242,6 +242,33 @@ static void test_a_scope_keeps_the_others_joules_and_not_their_names(void **stat
 		     file_holds("is odd"));
 }
 
+static void test_each_sensor_keeps_its_own_warning(void **state)
+{
+	struct sensor alike[] = { { "gpu1", "gpu", .joules_per_count = 1 },
+				  { "gpu10", "gpu", .joules_per_count = 1 } };
+	struct catalog catalog = { .hosts = ALL_OF(hosts), .sensors = ALL_OF(alike) };
+	struct warning first[] = { { "stuck", "sensor gpu1 stood for 2 s" } };
+	struct warning second[] = { { "stuck", "sensor gpu10 stood for 3 s" },
+				    { "stuck", "sensor gpu1, again, stood for 4 s" } };
+	struct summary *copy;
+
+	(void)state;
+	assert_true(summary_add(summary, &catalog, &(struct profile){ .warnings = ALL_OF(first) },
+				NULL));
+	copy = summary_copy(summary);
+	summary_free(summary);
+	summary = copy;
+	assert_true(summary_add(summary, &catalog, &(struct profile){ .warnings = ALL_OF(second) },
+				NULL));
+	save();
+	assert_int_equal(report(BY_KERNEL), 0);
+	assert_int_equal(profile.warnings.count, 2);
+	assert_string_equal(profile.warnings.items[0].message,
+			    "in 2 of 2 windows, first: sensor gpu1 stood for 2 s");
+	assert_string_equal(profile.warnings.items[1].message,
+			    "in 1 of 2 windows, first: sensor gpu10 stood for 3 s");
+}
+
 static void test_past_its_limits_it_loses_detail_and_no_energy(void **state)
 {
 	const int count = 20000;
@@ -316,6 +343,7 @@ int main(void)
 		TEST(test_windows_add_up_by_name),
 		TEST(test_a_declared_job_does_not_join_the_real_one),
 		TEST(test_a_scope_keeps_the_others_joules_and_not_their_names),
+		TEST(test_each_sensor_keeps_its_own_warning),
 		TEST(test_past_its_limits_it_loses_detail_and_no_energy),
 		TEST(test_damage_is_refused),
 	};

@@ -1,99 +1,155 @@
 #include "record/caveats.h"
 
-#include "base/hash.h"
+#include <inttypes.h>
+#include <string.h>
 
-#define MAX_WORDINGS 16
+#define MAX_PER_CODE 16
 
-struct wording {
-	char *message, *first_path;
-	size_t count;
+/* The first of the warnings that are alike. */
+struct caveat {
+	char *subject, *message, *path;
+	uint64_t sources, last_source;
 };
 
 struct caveat_kind {
 	char *code;
-	struct wording wordings[MAX_WORDINGS];
-	size_t wording_count, left_out;
-	UT_hash_handle hh;
+	ARRAY(struct caveat) caveats;
+	uint64_t left_out;
 };
-
-static void kind_free(struct caveat_kind *kind)
-{
-	for (size_t i = 0; i < kind->wording_count; i++) {
-		free(kind->wordings[i].message);
-		free(kind->wordings[i].first_path);
-	}
-	free(kind->code);
-	free(kind);
-}
 
 static struct caveat_kind *open_kind(struct caveats *caveats, const char *code)
 {
-	struct caveat_kind *kind;
+	uint32_t *index = lookup_slot(&caveats->by_code, code);
 
-	HASH_FIND_STR(caveats->kinds, code, kind);
-	if (kind || !(kind = calloc(1, sizeof(*kind))))
-		return kind;
-	kind->code = strdup(code);
-	if (kind->code)
-		HASH_ADD_KEYPTR(hh, caveats->kinds, kind->code, strlen(code), kind);
-	if (hash_added(kind))
-		return kind;
-	kind_free(kind);
-	return NULL;
+	if (index && *index == NO_ID) {
+		struct caveat_kind kind = { .code = strdup(code) };
+
+		if (!kind.code || !array_push(&caveats->kinds, kind)) {
+			free(kind.code);
+			return NULL;
+		}
+		*index = caveats->kinds.count - 1;
+	}
+	return index ? &caveats->kinds.items[*index] : NULL;
 }
 
-bool caveats_add(struct caveats *caveats, const char *path, const struct warning *warning)
+static void caveat_free(struct caveat *caveat)
+{
+	free(caveat->subject);
+	free(caveat->message);
+	free(caveat->path);
+}
+
+static bool append_copy(struct caveat_kind *kind, struct caveat caveat)
+{
+	caveat.subject = strdup(caveat.subject);
+	caveat.message = strdup(caveat.message);
+	caveat.path = strdup(caveat.path);
+	if (caveat.subject && caveat.message && caveat.path && array_push(&kind->caveats, caveat))
+		return true;
+	caveat_free(&caveat);
+	return false;
+}
+
+static bool add(struct caveats *caveats, const char *path, const char *subject,
+		const struct warning *warning)
 {
 	struct caveat_kind *kind = open_kind(caveats, warning->code);
-	struct wording *wording;
 
 	if (!kind)
 		return false;
-	for (wording = kind->wordings; wording < kind->wordings + kind->wording_count; wording++) {
-		if (!strcmp(wording->message, warning->message)) {
-			wording->count++;
+	array_for_each(known, &kind->caveats) {
+		if (!strcmp(known->subject, subject)) {
+			known->sources += known->last_source != caveats->sources;
+			known->last_source = caveats->sources;
 			return true;
 		}
 	}
-	if (kind->wording_count == MAX_WORDINGS) {
-		kind->left_out++;
-		return true;
-	}
-	*wording = (struct wording){ strdup(warning->message), strdup(path), 1 };
-	kind->wording_count++;
-	return wording->message && wording->first_path;
+	if (kind->caveats.count < MAX_PER_CODE)
+		return append_copy(kind, (struct caveat){ (char *)subject, warning->message,
+							  (char *)path, 1, caveats->sources });
+	kind->left_out++;
+	return true;
 }
 
-static bool write_wording(const char *code, const struct wording *wording, size_t everyone,
-			  struct profile *profile)
+void caveats_next_source(struct caveats *caveats)
 {
-	if (wording->count == everyone ||
-	    (wording->count == 1 && strstr(wording->message, wording->first_path)))
-		return profile_warn(profile, code, "%s", wording->message);
-	if (wording->count == 1)
-		return profile_warn(profile, code, "%s: %s", wording->first_path, wording->message);
-	return profile_warn(profile, code, "%s and %zu more: %s", wording->first_path,
-			    wording->count - 1, wording->message);
+	caveats->sources++;
 }
 
-bool caveats_write(const struct caveats *caveats, size_t everyone, struct profile *profile)
+bool caveats_add_of_recording(struct caveats *caveats, const char *path,
+			      const struct warning *warning)
 {
+	return add(caveats, path, warning->message, warning);
+}
+
+bool caveats_add_of_window(struct caveats *caveats, const char *subject,
+			   const struct warning *warning)
+{
+	return add(caveats, "", subject, warning);
+}
+
+static bool write_caveat(const char *code, const struct caveat *caveat, uint64_t all_sources,
+			 enum caveat_style style, struct profile *profile)
+{
+	if (style == CAVEATS_COUNT_WINDOWS)
+		return profile_warn(profile, code,
+				    "in %" PRIu64 " of %" PRIu64 " windows, first: %s",
+				    caveat->sources, all_sources, caveat->message);
+	if ((style == CAVEATS_NAME_FILES_UNLESS_ALL && caveat->sources == all_sources) ||
+	    (caveat->sources == 1 && strstr(caveat->message, caveat->path)))
+		return profile_warn(profile, code, "%s", caveat->message);
+	if (caveat->sources == 1)
+		return profile_warn(profile, code, "%s: %s", caveat->path, caveat->message);
+	return profile_warn(profile, code, "%s and %" PRIu64 " more: %s", caveat->path,
+			    caveat->sources - 1, caveat->message);
+}
+
+bool caveats_write(const struct caveats *caveats, enum caveat_style style, struct profile *profile)
+{
+	const char *remedy = style == CAVEATS_COUNT_WINDOWS
+				     ? ""
+				     : "; report the recordings one by one to see them";
 	bool stored = true;
 
-	for (const struct caveat_kind *kind = caveats->kinds; kind; kind = kind->hh.next) {
-		for (size_t i = 0; i < kind->wording_count; i++)
-			stored &= write_wording(kind->code, &kind->wordings[i], everyone, profile);
+	array_for_each(kind, &caveats->kinds) {
+		array_for_each(caveat, &kind->caveats)
+			stored &=
+				write_caveat(kind->code, caveat, caveats->sources, style, profile);
 		if (kind->left_out)
-			stored &= profile_warn(
-				profile, kind->code,
-				"%zu more warnings of this kind are left out; report the "
-				"recordings one by one to see them",
-				kind->left_out);
+			stored &= profile_warn(profile, kind->code,
+					       "%" PRIu64
+					       " more warnings of this kind are left out%s",
+					       kind->left_out, remedy);
 	}
 	return stored;
 }
 
+bool caveats_copy(struct caveats *to, const struct caveats *from)
+{
+	to->sources = from->sources;
+	array_for_each(kind, &from->kinds) {
+		struct caveat_kind *copy = open_kind(to, kind->code);
+
+		if (!copy)
+			return false;
+		copy->left_out = kind->left_out;
+		array_for_each(caveat, &kind->caveats) {
+			if (!append_copy(copy, *caveat))
+				return false;
+		}
+	}
+	return true;
+}
+
 void caveats_free(struct caveats *caveats)
 {
-	hash_free_all(caveats->kinds, kind_free);
+	array_for_each(kind, &caveats->kinds) {
+		array_for_each(caveat, &kind->caveats)
+			caveat_free(caveat);
+		array_free(&kind->caveats);
+		free(kind->code);
+	}
+	array_free(&caveats->kinds);
+	lookup_free(&caveats->by_code);
 }

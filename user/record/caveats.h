@@ -1,18 +1,35 @@
-/* Gathers the warnings of many recordings, so that a thousand alike take one line. */
+/* Gathers the warnings of many recordings or windows, so that a thousand alike take one line. */
 #ifndef RECORD_CAVEATS_H
 #define RECORD_CAVEATS_H
 
 #include "base/profile.h"
+#include "record/lookup.h"
 
-/* A zeroed one is empty. */
+/* A zeroed one is empty. Functions that return bool are false when memory runs out. */
 struct caveats {
-	struct caveat_kind *kinds;
+	ARRAY(struct caveat_kind) kinds;
+	struct lookup by_code;
+	uint64_t sources; /* recordings or windows so far */
 };
 
-/* These two are false when memory runs out. */
-bool caveats_add(struct caveats *caveats, const char *path, const struct warning *warning);
-/* Each names its recording, unless `everyone` of them have it; 0 for always. */
-bool caveats_write(const struct caveats *caveats, size_t everyone, struct profile *profile);
+/* Call it before each source's warnings, also if it has none. */
+void caveats_next_source(struct caveats *caveats);
+/* Of a recording's warnings, those with the same words are alike. */
+bool caveats_add_of_recording(struct caveats *caveats, const char *path,
+			      const struct warning *warning);
+/* A window's have other figures each time, so those with the same code and subject are alike. */
+bool caveats_add_of_window(struct caveats *caveats, const char *subject,
+			   const struct warning *warning);
+
+enum caveat_style {
+	CAVEATS_NAME_FILES,
+	CAVEATS_NAME_FILES_UNLESS_ALL, /* what all of them say needs no name */
+	CAVEATS_COUNT_WINDOWS,
+};
+
+bool caveats_write(const struct caveats *caveats, enum caveat_style style, struct profile *profile);
+/* Fills a zeroed one. */
+bool caveats_copy(struct caveats *to, const struct caveats *from);
 void caveats_free(struct caveats *caveats);
 
 #endif

@@ -187,11 +187,13 @@ static int annotate_part(const struct part *part, struct caveats *caveats, struc
 					   &profile->tallies[i]))
 			profile->tallies[i] = INT64_MAX;
 	}
+	caveats_next_source(caveats);
 	array_for_each(warning, &own.warnings) {
 		/* What it missed of another rank is in that rank's own recording. */
 		if (!part->has_strangers && !strcmp(warning->code, "unseen_rank"))
 			continue;
-		if (!failed && !caveats_add(caveats, reader_name(part->reader), warning))
+		if (!failed &&
+		    !caveats_add_of_recording(caveats, reader_name(part->reader), warning))
 			failed = error_no_memory(error);
 	}
 	profile_free(&own);
@@ -206,7 +208,7 @@ static int annotate(void *context, struct profile *profile, struct error *error)
 
 	for (size_t i = 0; !failed && i < join->bundle->count; i++)
 		failed = annotate_part(&join->parts[i], &caveats, profile, error);
-	if (!failed && !caveats_write(&caveats, join->bundle->count, profile))
+	if (!failed && !caveats_write(&caveats, CAVEATS_NAME_FILES_UNLESS_ALL, profile))
 		failed = error_no_memory(error);
 	caveats_free(&caveats);
 	return failed;

@@ -174,8 +174,9 @@ int merge_add(struct merge *merge, const char *path, const struct catalog *catal
 	array_for_each(row, &part->rows)
 		stored = stored &&
 			 take_row(merge, row, needs_host ? catalog->hosts.items->name : NULL);
+	caveats_next_source(&merge->caveats);
 	array_for_each(warning, &part->warnings)
-		stored = stored && caveats_add(&merge->caveats, path, warning);
+		stored = stored && caveats_add_of_recording(&merge->caveats, path, warning);
 	for (int i = 0; i < TALLY_COUNT; i++) {
 		if (__builtin_add_overflow(total->tallies[i], part->tallies[i], &total->tallies[i]))
 			total->tallies[i] = INT64_MAX;
@@ -185,7 +186,7 @@ int merge_add(struct merge *merge, const char *path, const struct catalog *catal
 		stored = stored && fold_rows(merge);
 	if (!merge->awaited)
 		stored = stored && mpi_ranks_settle(&total->mpi_ranks) &&
-			 caveats_write(&merge->caveats, 0, total);
+			 caveats_write(&merge->caveats, CAVEATS_NAME_FILES, total);
 	return stored ? 0 : error_no_memory(error);
 }
 

@@ -1,17 +1,15 @@
 #include "record/summary.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 
 #include "base/hash.h"
+#include "record/caveats.h"
 #include "record/roster.h"
-#include "record/row.h"
 #include "record/summary_tables.h"
 
 /* Past these, detail is given up and energy is not. A cell takes 1 to 15 kB. */
 #define MAX_PROCESSES 1024
 #define MAX_CELLS 16384
-#define MAX_CAVEATS 64
 #define OTHER_PROCESSES "[other processes]"
 #define OTHER_KERNELS "[other kernels]"
 
@@ -29,20 +27,14 @@ struct member {
 	UT_hash_handle hh;
 };
 
-/* The first warning with its code. */
-struct caveat {
-	struct warning warning;
-	uint64_t windows, last_window;
-};
-
 struct summary {
 	struct roster roster;
 	struct cell *cells;
 	struct member *members;
 	ARRAY(struct summary_book) books; /* by sensor */
-	ARRAY(struct caveat) caveats;
+	struct caveats caveats;           /* its sources are the windows */
 	int64_t tallies[TALLY_COUNT];
-	uint64_t windows, folded_calls;
+	uint64_t folded_calls;
 };
 
 struct summary *summary_new(void)
@@ -158,21 +150,6 @@ static bool is_left_out(const struct summary *summary, const struct catalog *cat
 	       !roster_has_sensor(&summary->roster, catalog, sensor);
 }
 
-static bool concerns(const struct summary *summary, const struct catalog *catalog,
-		     const struct warning *warning, const struct summary_scope *scope)
-{
-	bool names_another = false;
-
-	for (uint32_t sensor = 0; sensor < catalog->sensors.count; sensor++) {
-		if (!strstr(warning->message, catalog->sensors.items[sensor].label))
-			continue;
-		if (!is_left_out(summary, catalog, sensor, scope))
-			return true;
-		names_another = true;
-	}
-	return !names_another;
-}
-
 static bool add_book(struct summary *summary, const struct catalog *catalog, uint32_t sensor,
 		     const struct profile *window, const struct summary_scope *scope)
 {
@@ -212,24 +189,38 @@ static bool add_book(struct summary *summary, const struct catalog *catalog, uin
 	return true;
 }
 
-static bool add_caveat(struct summary *summary, const struct warning *warning)
+/* One label may be the start of another, as cpu0 is of cpu0:dram. */
+static bool names_label(const char *message, const char *label)
 {
-	struct caveat fresh = { .windows = 1, .last_window = summary->windows };
+	for (const char *at = message; *label && (at = strstr(at, label)); at++) {
+		const char *after = at + strlen(label);
 
-	array_for_each(caveat, &summary->caveats) {
-		if (strcmp(caveat->warning.code, warning->code) != 0)
-			continue;
-		caveat->windows += caveat->last_window != summary->windows;
-		caveat->last_window = summary->windows;
-		return true;
+		after += *after && strchr(",;:", *after);
+		if ((at == message || at[-1] == ' ') && (!*after || *after == ' '))
+			return true;
 	}
-	if (summary->caveats.count == MAX_CAVEATS)
-		return true;
-	if (!array_reserve(&summary->caveats, summary->caveats.count + 1))
-		return false;
-	fresh.warning = (struct warning){ strdup(warning->code), strdup(warning->message) };
-	summary->caveats.items[summary->caveats.count++] = fresh;
-	return true;
+	return false;
+}
+
+/*
+ * A warning is a code and a sentence, so only its words say which sensor it is about. One that
+ * names none but sensors that are left out is left out too.
+ */
+static bool add_warning(struct summary *summary, const struct catalog *catalog,
+			const struct warning *warning, const struct summary_scope *scope)
+{
+	bool names_another = false;
+
+	for (uint32_t sensor = 0; sensor < catalog->sensors.count; sensor++) {
+		const char *label = catalog->sensors.items[sensor].label;
+
+		if (!names_label(warning->message, label))
+			continue;
+		if (!is_left_out(summary, catalog, sensor, scope))
+			return caveats_add_of_window(&summary->caveats, label, warning);
+		names_another = true;
+	}
+	return names_another || caveats_add_of_window(&summary->caveats, "", warning);
 }
 
 bool summary_add(struct summary *summary, const struct catalog *catalog,
@@ -238,17 +229,17 @@ bool summary_add(struct summary *summary, const struct catalog *catalog,
 	struct catalog *own = &summary->roster.catalog;
 	bool stored = true;
 
-	own->start_ns =
-		summary->windows++ ? MIN(own->start_ns, catalog->start_ns) : catalog->start_ns;
+	own->start_ns = summary->caveats.sources ? MIN(own->start_ns, catalog->start_ns)
+						 : catalog->start_ns;
 	own->end_ns = MAX(own->end_ns, catalog->end_ns);
 	array_for_each(row, &window->rows)
 		stored = stored &&
 			 (!includes(scope, catalog, row) || add_row(summary, catalog, row));
 	for (uint32_t sensor = 0; sensor < window->sensors.count; sensor++)
 		stored = stored && add_book(summary, catalog, sensor, window, scope);
+	caveats_next_source(&summary->caveats);
 	array_for_each(warning, &window->warnings)
-		stored = stored && (!concerns(summary, catalog, warning, scope) ||
-				    add_caveat(summary, warning));
+		stored = stored && add_warning(summary, catalog, warning, scope);
 	for (int i = 0; i < TALLY_COUNT; i++)
 		summary->tallies[i] += window->tallies[i];
 	return stored;
@@ -295,38 +286,31 @@ struct summary *summary_copy(const struct summary *summary)
 						       .start_ns = each->key.start_ns });
 	array_for_each(book, &summary->books)
 		whole = whole && array_push(&copy->books, *book);
-	for (size_t i = 0; whole && i < summary->caveats.count; i++) {
-		whole = add_caveat(copy, &summary->caveats.items[i].warning);
-		if (whole)
-			copy->caveats.items[i].windows = summary->caveats.items[i].windows;
-	}
-	if (!whole) {
+	if (!whole || !caveats_copy(&copy->caveats, &summary->caveats)) {
 		summary_free(copy);
 		return NULL;
 	}
 	memcpy(copy->tallies, summary->tallies, sizeof(copy->tallies));
-	copy->windows = summary->windows;
 	copy->folded_calls = summary->folded_calls;
 	return copy;
 }
 
-static int write_caveats(const struct summary *summary, struct writer *writer, struct error *error)
+static int write_warnings(const struct summary *summary, struct writer *writer, struct error *error)
 {
-	struct error text;
+	struct profile notes = { 0 };
+	bool stored = caveats_write(&summary->caveats, CAVEATS_COUNT_WINDOWS, &notes);
+	int failed;
 
-	array_for_each(caveat, &summary->caveats) {
-		error_format(&text, "in %" PRIu64 " of %" PRIu64 " windows, first: %s",
-			     caveat->windows, summary->windows, caveat->warning.message);
-		if (writer_add_warning(writer, caveat->warning.code, text.message, error))
-			return -1;
-	}
-	if (!summary->folded_calls)
-		return 0;
-	error_format(&text,
-		     "a summary keeps %d processes and %d rows apart, so %" PRIu64
-		     " calls are under " OTHER_PROCESSES " or " OTHER_KERNELS,
-		     MAX_PROCESSES, MAX_CELLS, summary->folded_calls);
-	return writer_add_warning(writer, "summary_full", text.message, error);
+	if (summary->folded_calls)
+		stored &= profile_warn(&notes, "summary_full",
+				       "a summary keeps %d processes and %d rows apart, so %" PRIu64
+				       " calls are under " OTHER_PROCESSES " or " OTHER_KERNELS,
+				       MAX_PROCESSES, MAX_CELLS, summary->folded_calls);
+	failed = stored ? writer_add_rows(writer, TABLE_WARNINGS, notes.warnings.items,
+					  notes.warnings.count, error)
+			: error_no_memory(error);
+	profile_free(&notes);
+	return failed;
 }
 
 int summary_write(const struct summary *summary, struct writer *writer, struct error *error)
@@ -342,7 +326,7 @@ int summary_write(const struct summary *summary, struct writer *writer, struct e
 		if (summary_write_row(writer, &cell->row, &ids, error))
 			return -1;
 	}
-	return write_caveats(summary, writer, error)
+	return write_warnings(summary, writer, error)
 		       ?: writer_set_tallies(writer, summary->tallies, error);
 }
 
@@ -358,9 +342,7 @@ void summary_free(struct summary *summary)
 		return;
 	hash_free_all(summary->cells, cell_free);
 	hash_free_all(summary->members, free);
-	array_for_each(caveat, &summary->caveats)
-		row_free(&schema_tables[TABLE_WARNINGS], &caveat->warning);
-	array_free(&summary->caveats);
+	caveats_free(&summary->caveats);
 	array_free(&summary->books);
 	roster_free(&summary->roster);
 	free(summary);
