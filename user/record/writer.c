@@ -10,7 +10,7 @@
 #include <string.h>
 
 #include "base/profile.h"
-#include "record/file.h"
+#include "record/claim.h"
 #include "record/reader.h"
 #include "record/row.h"
 
@@ -25,8 +25,7 @@ struct writer {
 	sqlite3_stmt *insert_one[TABLE_COUNT], *insert_batch[TABLE_COUNT];
 	size_t stored[TABLE_COUNT];
 	struct recording_row recording;
-	/* Rows after a lost transaction could refer to ids that were in it, so a failure is final.
-	 */
+	/* A failure is final: later rows could refer to ids of the lost transaction. */
 	bool failed;
 	struct error failure;
 };
@@ -258,8 +257,7 @@ int writer_commit(struct writer *writer, struct error *error)
 		return fail(writer, error);
 	if (sqlite3_get_autocommit(writer->db))
 		return 0;
-	/* SQLite leaves a temporary file's commits in its cache, where a full disk would lose them.
-	 */
+	/* A temporary file's commits would stay in the cache, and a full disk would lose them. */
 	status = writer->claimed ? SQLITE_OK : sqlite3_db_cacheflush(writer->db);
 	return status ? fail_with(writer, status & 0xff, error) : execute(writer, "COMMIT", error);
 }

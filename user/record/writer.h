@@ -15,8 +15,8 @@
 struct writer;
 
 struct writer_options {
-	const char
-		*path; /* NULL for a private temporary file that not even kill -9 leaves behind */
+	/* NULL for a private temporary file that not even kill -9 leaves behind. */
+	const char *path;
 	bool overwrite;
 	uid_t uid; /* the file's owner; -1 leaves it */
 	gid_t gid;

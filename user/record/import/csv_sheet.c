@@ -1,42 +1,27 @@
 #include "record/import/csv_sheet.h"
 
-#include <csv.h>
 #include <ctype.h>
 #include <math.h>
 #include <stdarg.h>
+#include <stdio.h>
 #include <string.h>
-#include <unistd.h>
-#include <zlib.h>
 
-#include "base/array.h"
+#include "record/import/csv_rows.h"
 #include "record/schema.h"
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define DELIMITERS ",;\t|"
-#define MAX_ROW_BYTES (4 << 20)
 #define MAX_TITLE_LINES 100
 #define ABSENT SIZE_MAX
 #define DATES 0 /* in place of a scale */
 
 struct sheet {
 	long double scales[SHEET_MAX_FIELDS];
-	const char *name;
+	struct csv_rows rows;
 	const struct field *fields;
-	struct error *error;
-	gzFile file;
-	ARRAY(char) line; /* ends with a NUL that is not counted */
-	size_t line_number, row_line_number;
-	bool after_return;
-
-	struct csv_parser parser;
-	ARRAY(char) bytes;    /* the row's cells, each ending with a NUL */
-	ARRAY(size_t) starts; /* of the cells in `bytes` */
-	bool row_ended, out_of_memory;
-
 	char *header;
 	ARRAY(char *) headings;
 	size_t column_count, columns[SHEET_MAX_FIELDS];
-	char decimal_mark;
+	char delimiter, decimal_mark;
 };
 
 void sheet_complain(struct sheet *sheet, const char *format, ...)
@@ -47,106 +32,12 @@ void sheet_complain(struct sheet *sheet, const char *format, ...)
 	va_start(arguments, format);
 	vsnprintf(cause.message, sizeof(cause.message), format, arguments);
 	va_end(arguments);
-	error_format(sheet->error, "%s, line %zu: %s", sheet->name, sheet->row_line_number,
-		     cause.message);
-}
-
-static int check_end_of_file(struct sheet *sheet)
-{
-	int status;
-
-	gzerror(sheet->file, &status);
-	if (status == Z_ERRNO)
-		return error_set(sheet->error, "cannot read %s: %m", sheet->name);
-	if (status != Z_OK)
-		return error_set(sheet->error, "cannot read %s: its gzip data is %s", sheet->name,
-				 status == Z_BUF_ERROR ? "truncated" : "corrupt");
-	return 0;
-}
-
-/* Returns 1, or 0 at the end. Lines end with LF, CR LF or CR. */
-static int read_line(struct sheet *sheet)
-{
-	int c = gzgetc(sheet->file);
-
-	if (c == '\n' && sheet->after_return)
-		c = gzgetc(sheet->file);
-	sheet->line_number++;
-	for (sheet->line.count = 0; c > 0 && c != '\n' && c != '\r'; c = gzgetc(sheet->file)) {
-		if (sheet->line.count + sheet->bytes.count > MAX_ROW_BYTES)
-			return sheet_fail(sheet,
-					  "the row is longer than %d MiB; is a quote left open?",
-					  MAX_ROW_BYTES >> 20);
-		if (!array_push(&sheet->line, (char)c))
-			return error_no_memory(sheet->error);
-	}
-	sheet->after_return = c == '\r';
-	if (!c)
-		return sheet_fail(sheet, "this is UTF-16 or binary data; save it as CSV in UTF-8");
-	if (c < 0 && check_end_of_file(sheet))
-		return -1;
-	if (!array_push(&sheet->line, '\0'))
-		return error_no_memory(sheet->error);
-	sheet->line.count--;
-	/* Files that were joined with cat have one in the middle too. */
-	if (!strncmp(sheet->line.items, BYTE_ORDER_MARK, 3)) {
-		sheet->line.count -= 3;
-		memmove(sheet->line.items, sheet->line.items + 3, sheet->line.count + 1);
-	}
-	return c >= 0 || sheet->line.count;
-}
-
-/* Trims the cell. No-break spaces, which come with pasted text, count as spaces. */
-static void add_cell(void *data, size_t length, void *context)
-{
-	struct sheet *sheet = context;
-	const char *text = data;
-	char *start, *end;
-
-	if (!array_push(&sheet->starts, sheet->bytes.count) ||
-	    !array_reserve(&sheet->bytes, sheet->bytes.count + length + 1)) {
-		sheet->out_of_memory = true;
-		return;
-	}
-	start = end = sheet->bytes.items + sheet->bytes.count;
-	for (size_t i = 0; i < length; i++) {
-		bool no_break = text[i] == '\xc2' && i + 1 < length && text[i + 1] == '\xa0';
-
-		*end = no_break ? ' ' : text[i];
-		end += end > start || !isblank((unsigned char)*end);
-		i += no_break;
-	}
-	while (end > start && isblank((unsigned char)end[-1]))
-		end--;
-	*end = '\0';
-	sheet->bytes.count += end - start + 1;
-}
-
-static void end_row(int terminator, void *context)
-{
-	(void)terminator;
-	((struct sheet *)context)->row_ended = true;
-}
-
-static void start_row(struct sheet *sheet)
-{
-	sheet->bytes.count = sheet->starts.count = 0;
-	sheet->row_ended = false;
-}
-
-static bool parse_line(struct sheet *sheet)
-{
-	size_t length = sheet->line.count;
-
-	return csv_parse(&sheet->parser, sheet->line.items, length, add_cell, end_row, sheet) ==
-		       length &&
-	       csv_parse(&sheet->parser, "\n", 1, add_cell, end_row, sheet) == 1 &&
-	       !sheet->out_of_memory;
+	csv_rows_fail(&sheet->rows, cause.message);
 }
 
 static const char *cell(const struct sheet *sheet, size_t column)
 {
-	return column < sheet->starts.count ? sheet->bytes.items + sheet->starts.items[column] : "";
+	return csv_rows_cell(&sheet->rows, column);
 }
 
 /* How well the parsed line does as a header; and its first fault, if it has any. */
@@ -163,7 +54,7 @@ static void find_column(struct sheet *sheet, int index, struct verdict *verdict)
 	long double scale;
 
 	*found = ABSENT;
-	for (size_t column = 0; column < sheet->starts.count; column++) {
+	for (size_t column = 0; column < sheet->rows.starts.count; column++) {
 		enum heading_match match = heading_match(cell(sheet, column), field, &scale);
 
 		verdict->known_headings += match != HEADING_OTHER;
@@ -196,20 +87,18 @@ static struct verdict try_header(struct sheet *sheet, char delimiter)
 {
 	struct verdict verdict = { 0 };
 
-	start_row(sheet);
-	csv_free(&sheet->parser);
-	csv_init(&sheet->parser, CSV_STRICT | CSV_REPALL_NL);
-	csv_set_delim(&sheet->parser, delimiter);
-	if (!parse_line(sheet) || !sheet->row_ended)
-		start_row(sheet);
+	csv_rows_split_line(&sheet->rows, delimiter);
 	for (int i = 0; sheet->fields[i].example; i++)
 		find_column(sheet, i, &verdict);
 	return verdict;
 }
 
-static bool keep_header(struct sheet *sheet)
+static bool keep_header(struct sheet *sheet, char delimiter)
 {
-	sheet->header = strdup(sheet->line.items);
+	sheet->column_count = sheet->rows.starts.count;
+	sheet->delimiter = delimiter;
+	sheet->decimal_mark = delimiter == ',' ? '.' : 0;
+	sheet->header = strdup(sheet->rows.line.items);
 	if (!sheet->header || !array_reserve(&sheet->headings, sheet->column_count))
 		return false;
 	for (size_t i = 0; i < sheet->column_count; i++) {
@@ -224,47 +113,40 @@ static bool keep_header(struct sheet *sheet)
 static int find_header(struct sheet *sheet)
 {
 	struct verdict best = { .known_headings = -1, .fault = { "the file is empty" } };
+	struct csv_rows *rows = &sheet->rows;
 	size_t best_line = 1;
 	int status = 0;
 
-	sheet->row_line_number = 1;
-	while (sheet->line_number < MAX_TITLE_LINES && (status = read_line(sheet)) > 0) {
+	for (rows->row_line_number = 1;
+	     rows->row_line_number <= MAX_TITLE_LINES && (status = csv_rows_next_line(rows)) > 0;
+	     rows->row_line_number++) {
 		for (const char *delimiter = DELIMITERS; *delimiter; delimiter++) {
 			struct verdict verdict = try_header(sheet, *delimiter);
 
-			if (!*verdict.fault.message) {
-				sheet->row_line_number = sheet->line_number;
-				sheet->column_count = sheet->starts.count;
-				sheet->decimal_mark = *delimiter == ',' ? '.' : 0;
-				return keep_header(sheet) ? 0 : error_no_memory(sheet->error);
-			}
+			if (!*verdict.fault.message)
+				return keep_header(sheet, *delimiter)
+					       ? 0
+					       : error_no_memory(rows->error);
 			if (verdict.known_headings > best.known_headings) {
 				best = verdict;
-				best_line = sheet->line_number;
+				best_line = rows->line_number;
 			}
 		}
-		sheet->row_line_number = sheet->line_number + 1;
 	}
-	sheet->row_line_number = best_line;
-	return status < 0 ? -1 : sheet_fail(sheet, "%s", best.fault.message);
+	rows->row_line_number = best_line;
+	return status < 0 ? -1 : csv_rows_fail(rows, best.fault.message);
 }
 
 struct sheet *sheet_open(const char *path, const struct field *fields, struct error *error)
 {
 	struct sheet *sheet = calloc(1, sizeof(*sheet));
-	bool is_stdin = !strcmp(path, "-");
 
 	if (!sheet) {
 		error_format(error, "out of memory");
 		return NULL;
 	}
-	sheet->name = is_stdin ? "standard input" : path;
 	sheet->fields = fields;
-	sheet->error = error;
-	sheet->file = is_stdin ? gzdopen(dup(STDIN_FILENO), "rb") : gzopen(path, "rbe");
-	if (!sheet->file)
-		error_format(error, "cannot read %s: %m", sheet->name);
-	else if (!find_header(sheet))
+	if (!csv_rows_open(&sheet->rows, path, error) && !find_header(sheet))
 		return sheet;
 	sheet_close(sheet);
 	return NULL;
@@ -274,11 +156,7 @@ void sheet_close(struct sheet *sheet)
 {
 	if (!sheet)
 		return;
-	gzclose(sheet->file);
-	csv_free(&sheet->parser);
-	array_free(&sheet->line);
-	array_free(&sheet->bytes);
-	array_free(&sheet->starts);
+	csv_rows_close(&sheet->rows);
 	array_for_each(heading, &sheet->headings)
 		free(*heading);
 	array_free(&sheet->headings);
@@ -288,7 +166,7 @@ void sheet_close(struct sheet *sheet)
 
 const char *sheet_name(const struct sheet *sheet)
 {
-	return sheet->name;
+	return sheet->rows.name;
 }
 
 bool sheet_has(const struct sheet *sheet, int field)
@@ -296,58 +174,24 @@ bool sheet_has(const struct sheet *sheet, int field)
 	return sheet->columns[field] != ABSENT;
 }
 
-/* Returns 1, or 0 at the end. A quoted cell may go on over several lines. */
-static int read_row(struct sheet *sheet)
-{
-	int status = 0;
-
-	start_row(sheet);
-	sheet->row_line_number = sheet->line_number + 1;
-	while (!sheet->row_ended && (status = read_line(sheet)) > 0) {
-		bool first = sheet->line_number == sheet->row_line_number;
-
-		if (first && (!strncmp(sheet->line.items, "# ", 2) ||
-			      !strcmp(sheet->line.items, sheet->header)))
-			return 1;
-		if (parse_line(sheet))
-			continue;
-		if (csv_error(&sheet->parser) != CSV_EPARSE)
-			return error_no_memory(sheet->error);
-		return sheet_fail(
-			sheet,
-			"a quote is out of place; quote the whole cell, and double the quotes in it");
-	}
-	if (!status && sheet->line_number > sheet->row_line_number)
-		return sheet_fail(sheet, "a quote is never closed");
-	return status;
-}
-
 /* Scripts print f<a, b>(c, d) without quotes. Only what starts like that is taken for one cell. */
 static bool rejoin_last_cell(struct sheet *sheet)
 {
 	size_t last = sheet->column_count - 1;
-	char *rest = sheet->line.items;
 	bool is_free_text = false;
 
 	for (int i = 0; sheet->fields[i].example; i++)
 		is_free_text |= sheet->fields[i].free_text && sheet->columns[i] == last;
-	if (!is_free_text || sheet->line_number != sheet->row_line_number || strchr(rest, '"') ||
-	    !strpbrk(cell(sheet, last), "(<"))
-		return false;
-	for (size_t i = 0; i < last; i++)
-		rest = strchr(rest, csv_get_delim(&sheet->parser)) + 1;
-	sheet->bytes.count = sheet->starts.items[last];
-	sheet->starts.count = last;
-	add_cell(rest, strlen(rest), sheet);
-	return !sheet->out_of_memory;
+	return is_free_text && strpbrk(cell(sheet, last), "(<") &&
+	       csv_rows_rejoin(&sheet->rows, last);
 }
 
 int sheet_next(struct sheet *sheet)
 {
 	int status;
 
-	while ((status = read_row(sheet)) > 0) {
-		size_t filled = sheet->starts.count;
+	while ((status = csv_rows_next(&sheet->rows, sheet->header)) > 0) {
+		size_t filled = sheet->rows.starts.count;
 
 		while (filled && !*cell(sheet, filled - 1))
 			filled--;
@@ -355,7 +199,7 @@ int sheet_next(struct sheet *sheet)
 			return sheet_fail(
 				sheet,
 				"the row has %zu cells and the header %zu; quote each cell that holds a '%c'",
-				filled, sheet->column_count, csv_get_delim(&sheet->parser));
+				filled, sheet->column_count, sheet->delimiter);
 		if (filled)
 			break;
 	}

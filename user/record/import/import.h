@@ -18,8 +18,7 @@ struct gpu_share {
 
 struct import_options {
 	struct writer_options output;
-	/* An OTF2 anchor file, or energy with any kernels; and any meters. "-" is standard input.
-	 */
+	/* An OTF2 anchor file, or energy with any kernels; and any meters. "-" is stdin. */
 	const char *archive, *energy;
 	ARRAY(const char *) kernels, meters;
 	int64_t meter_shift_ns; /* added to their times */

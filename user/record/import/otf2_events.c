@@ -1,32 +1,23 @@
 /*
  * Score-P archives: kernels are the regions on accelerator streams, and energy is PAPI's
- * rocm_smi:::energy_count:device=N in microjoules. Locations are read one by one, so that a large
- * job needs one open file and a missing one costs only its own events.
+ * rocm_smi:::energy_count:device=N in microjoules.
  */
 #include <inttypes.h>
-#include <limits.h>
-#include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "record/import/importers.h"
+#include "record/import/otf2_archive.h"
 #include "record/import/otf2_places.h"
-#include "record/import/series.h"
 #include "record/schema.h"
 
+/* The library sets the callbacks' parameters, and most are of no use here. */
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 
-#define ANCHOR_SUFFIX ".otf2"
-#define END_MARK "\x02\x01"
 #define ENERGY_METRIC "energy_count:device="
 
 struct archive {
 	struct intake *intake;
-	const char *path;
-	OTF2_Reader *reader;
-	OTF2_EvtReaderCallbacks *callbacks;
-	struct definitions definitions;
-	bool has_local_definitions;
+	struct scorep_files files;
 	struct series_set energy;
 	size_t unread_count;
 	const struct definition *first_unread;
@@ -42,23 +33,16 @@ struct visit {
 	bool placed, failed;
 };
 
-static OTF2_ErrorCode stay_quiet(void *context, const char *file, uint64_t line,
-				 const char *function, OTF2_ErrorCode code, const char *format,
-				 va_list arguments)
-{
-	return code;
-}
-
 static int to_ns(struct archive *archive, OTF2_TimeStamp ticks, int64_t *time_ns)
 {
 	unsigned __int128 wide =
-		(unsigned __int128)ticks * NS_PER_S / archive->definitions.ticks_per_s;
+		(unsigned __int128)ticks * NS_PER_S / archive->files.definitions.ticks_per_s;
 
 	*time_ns = (int64_t)wide;
 	if (wide < TIME_MAX_NS)
 		return 0;
 	return error_set(archive->intake->error, "%s is corrupt: tick %" PRIu64 " is out of range",
-			 archive->path, ticks);
+			 archive->files.path, ticks);
 }
 
 static OTF2_CallbackCode go_on_unless(struct visit *visit, bool failed)
@@ -81,7 +65,7 @@ static OTF2_CallbackCode on_metric(OTF2_LocationRef location, OTF2_TimeStamp tic
 				   const OTF2_MetricValue *values)
 {
 	struct visit *visit = context;
-	const struct definitions *definitions = &visit->archive->definitions;
+	const struct definitions *definitions = &visit->archive->files.definitions;
 	const struct definition *class = definitions_find(definitions, DEF_METRIC, ref);
 	int64_t time_ns;
 
@@ -132,7 +116,7 @@ static OTF2_CallbackCode on_program_begin(OTF2_LocationRef location, OTF2_TimeSt
 					  uint32_t count, const OTF2_StringRef *arguments)
 {
 	struct visit *visit = context;
-	const struct definitions *definitions = &visit->archive->definitions;
+	const struct definitions *definitions = &visit->archive->files.definitions;
 	struct definition *group =
 		definitions_find(definitions, DEF_GROUP, visit->location->parent);
 	uint64_t value;
@@ -148,7 +132,7 @@ static OTF2_CallbackCode on_program_begin(OTF2_LocationRef location, OTF2_TimeSt
 static const struct definition *kernel_region(struct visit *visit, OTF2_RegionRef ref)
 {
 	const struct definition *region =
-		definitions_find(&visit->archive->definitions, DEF_REGION, ref);
+		definitions_find(&visit->archive->files.definitions, DEF_REGION, ref);
 
 	if (!region || visit->location->location.type != OTF2_LOCATION_TYPE_ACCELERATOR_STREAM ||
 	    region->region.role == OTF2_REGION_ROLE_ARTIFICIAL ||
@@ -168,7 +152,7 @@ static OTF2_CallbackCode on_enter(OTF2_LocationRef location, OTF2_TimeStamp tick
 	if (!region)
 		return OTF2_CALLBACK_SUCCESS;
 	/* Polled times must not come back from an export as exact ones. */
-	visit->launch.timing = find_attribute(&visit->archive->definitions, attributes,
+	visit->launch.timing = find_attribute(&visit->archive->files.definitions, attributes,
 					      "polled_error_ns", &error_ns)
 				       ? TIMING_POLLED
 				       : TIMING_HARDWARE;
@@ -180,7 +164,7 @@ static OTF2_CallbackCode on_enter(OTF2_LocationRef location, OTF2_TimeStamp tick
 
 static int add_launch(struct visit *visit, const struct definition *region, OTF2_TimeStamp end)
 {
-	const struct definitions *definitions = &visit->archive->definitions;
+	const struct definitions *definitions = &visit->archive->files.definitions;
 	struct intake *intake = visit->archive->intake;
 	struct launch *launch = &visit->launch;
 
@@ -212,55 +196,14 @@ static OTF2_CallbackCode on_leave(OTF2_LocationRef location, OTF2_TimeStamp tick
 	return go_on_unless(visit, add_launch(visit, region, ticks));
 }
 
-/* The library reads past the end of a file that was cut, and makes events of what it finds. */
-static bool is_cut_short(const struct archive *archive, const char *suffix)
-{
-	int stem = (int)(strlen(archive->path) - strlen(ANCHOR_SUFFIX));
-	char path[PATH_MAX], last[sizeof(END_MARK)] = "";
-	FILE *file;
-
-	snprintf(path, sizeof(path), "%.*s%s", stem, archive->path, suffix);
-	file = fopen(path, "re");
-	/* It is missing, which the library notices, or is inside a SIONlib container. */
-	if (!file)
-		return false;
-	if (fseek(file, -(long)strlen(END_MARK), SEEK_END) ||
-	    !fread(last, strlen(END_MARK), 1, file))
-		last[0] = '\0';
-	fclose(file);
-	return strcmp(last, END_MARK) != 0;
-}
-
-static bool location_is_cut_short(const struct archive *archive, const struct definition *location,
-				  const char *extension)
-{
-	char suffix[32];
-
-	snprintf(suffix, sizeof(suffix), "/%" PRIu64 ".%s", location->key.ref, extension);
-	return is_cut_short(archive, suffix);
-}
-
 /* Reads up to `limit` events. Unless it only peeks like that, it notes a file that falls short. */
 static int read_location(struct archive *archive, const struct definition *location, uint64_t limit)
 {
 	struct visit visit = { .archive = archive, .location = location };
-	OTF2_EvtReader *events = NULL;
-	uint64_t count = 0;
-	bool whole = false;
 
-	if (place_host(archive->intake, &archive->definitions, location, &visit.host))
+	if (place_host(archive->intake, &archive->files.definitions, location, &visit.host))
 		return -1;
-	/* Without its mapping tables, a location's events would name the wrong kernels. */
-	if ((location->location.has_local_definitions || !archive->has_local_definitions) &&
-	    !location_is_cut_short(archive, location, "evt"))
-		events = OTF2_Reader_GetEvtReader(archive->reader, location->key.ref);
-	if (events) {
-		whole = !OTF2_Reader_RegisterEvtCallbacks(archive->reader, events,
-							  archive->callbacks, &visit) &&
-			!OTF2_Reader_ReadLocalEvents(archive->reader, events, limit, &count);
-		OTF2_Reader_CloseEvtReader(archive->reader, events);
-	}
-	if (limit == UINT64_MAX && (!whole || count < location->location.event_count) &&
+	if (!scorep_files_read(&archive->files, location, limit, &visit) && limit == UINT64_MAX &&
 	    !archive->unread_count++)
 		archive->first_unread = location;
 	return visit.failed ? -1 : 0;
@@ -268,7 +211,7 @@ static int read_location(struct archive *archive, const struct definition *locat
 
 static int read_locations(struct archive *archive, OTF2_LocationType type, uint64_t limit)
 {
-	array_for_each(entry, &archive->definitions.locations) {
+	array_for_each(entry, &archive->files.definitions.locations) {
 		const struct definition *location = *entry;
 
 		if (location->location.type == type && location->location.event_count &&
@@ -278,65 +221,9 @@ static int read_locations(struct archive *archive, OTF2_LocationType type, uint6
 	return 0;
 }
 
-/* The library keeps these, to correct each location's ids and clock. */
-static void read_local_definitions(struct archive *archive)
-{
-	array_for_each(entry, &archive->definitions.locations)
-		OTF2_Reader_SelectLocation(archive->reader, (*entry)->key.ref);
-	if (OTF2_Reader_OpenDefFiles(archive->reader))
-		return;
-	array_for_each(entry, &archive->definitions.locations) {
-		OTF2_DefReader *local = NULL;
-		uint64_t count = 0;
-
-		if (!location_is_cut_short(archive, *entry, "def"))
-			local = OTF2_Reader_GetDefReader(archive->reader, (*entry)->key.ref);
-		if (!local)
-			continue;
-		(*entry)->location.has_local_definitions =
-			!OTF2_Reader_ReadAllLocalDefinitions(archive->reader, local, &count);
-		archive->has_local_definitions |= count > 0;
-		OTF2_Reader_CloseDefReader(archive->reader, local);
-	}
-	OTF2_Reader_CloseDefFiles(archive->reader);
-}
-
-static int open_archive(struct archive *archive)
-{
-	struct error *error = archive->intake->error;
-	OTF2_ErrorCode status;
-
-	if (access(archive->path, R_OK))
-		return error_set(error, "cannot read %s: %m", archive->path);
-	OTF2_Error_RegisterCallback(stay_quiet, NULL);
-	archive->reader = OTF2_Reader_Open(archive->path);
-	if (!archive->reader)
-		return error_set(
-			error,
-			"%s is not an OTF2 anchor file, such as traces.otf2; give CSV files "
-			"as --kernels and --energy",
-			archive->path);
-	if (is_cut_short(archive, ".def"))
-		return error_set(error,
-				 "the definitions of %s are truncated; copy the whole archive",
-				 archive->path);
-	status = OTF2_Reader_SetSerialCollectiveCallbacks(archive->reader)
-			 ?: definitions_read(&archive->definitions, archive->reader);
-	if (status || !archive->definitions.ticks_per_s)
-		return error_set(error,
-				 "cannot read the definitions of %s: %s; copy the whole archive",
-				 archive->path,
-				 status ? OTF2_Error_GetDescription(status) : "they have no clock");
-	read_local_definitions(archive);
-	archive->callbacks = OTF2_EvtReaderCallbacks_New();
-	if (!archive->callbacks || OTF2_Reader_OpenEvtFiles(archive->reader))
-		return error_set(error, "cannot open the events of %s", archive->path);
-	return 0;
-}
-
 static int read_energy(struct archive *archive)
 {
-	OTF2_EvtReaderCallbacks_SetMetricCallback(archive->callbacks, on_metric);
+	OTF2_EvtReaderCallbacks_SetMetricCallback(archive->files.callbacks, on_metric);
 	if (read_locations(archive, OTF2_LOCATION_TYPE_METRIC, UINT64_MAX))
 		return -1;
 	/* Without a sampling plugin, the threads read the counters themselves. */
@@ -346,17 +233,17 @@ static int read_energy(struct archive *archive)
 	if (!archive->energy.all.count)
 		return error_set(archive->intake->error,
 				 "%s has no readings of rocm_smi:::" ENERGY_METRIC "N%s",
-				 archive->path,
+				 archive->files.path,
 				 archive->unread_count ? ", and lacks event files" : "");
 	return series_finish(&archive->energy);
 }
 
 static int read_kernels(struct archive *archive)
 {
-	OTF2_EvtReaderCallbacks_Clear(archive->callbacks);
-	OTF2_EvtReaderCallbacks_SetProgramBeginCallback(archive->callbacks, on_program_begin);
-	OTF2_EvtReaderCallbacks_SetEnterCallback(archive->callbacks, on_enter);
-	OTF2_EvtReaderCallbacks_SetLeaveCallback(archive->callbacks, on_leave);
+	OTF2_EvtReaderCallbacks_Clear(archive->files.callbacks);
+	OTF2_EvtReaderCallbacks_SetProgramBeginCallback(archive->files.callbacks, on_program_begin);
+	OTF2_EvtReaderCallbacks_SetEnterCallback(archive->files.callbacks, on_enter);
+	OTF2_EvtReaderCallbacks_SetLeaveCallback(archive->files.callbacks, on_leave);
 	return read_locations(archive, OTF2_LOCATION_TYPE_CPU_THREAD, 1)
 		       ?: read_locations(archive, OTF2_LOCATION_TYPE_ACCELERATOR_STREAM,
 					 UINT64_MAX);
@@ -364,7 +251,7 @@ static int read_kernels(struct archive *archive)
 
 static int finish(struct archive *archive)
 {
-	const struct definitions *definitions = &archive->definitions;
+	const struct definitions *definitions = &archive->files.definitions;
 	int64_t first_ns;
 
 	if (to_ns(archive, definitions->first_tick, &first_ns))
@@ -388,16 +275,12 @@ int import_otf2(struct intake *intake, const char *path)
 {
 	struct archive archive = {
 		.intake = intake,
-		.path = path,
 		.energy = { .intake = intake, .name = path, .source = "otf2" },
 	};
-	int failed = open_archive(&archive) || read_energy(&archive) || read_kernels(&archive) ||
-		     finish(&archive);
+	int failed = scorep_files_open(&archive.files, path, intake->error) ||
+		     read_energy(&archive) || read_kernels(&archive) || finish(&archive);
 
-	OTF2_EvtReaderCallbacks_Delete(archive.callbacks);
-	if (archive.reader)
-		OTF2_Reader_Close(archive.reader);
+	scorep_files_close(&archive.files);
 	series_free(&archive.energy);
-	definitions_free(&archive.definitions);
 	return failed ? -1 : 0;
 }
