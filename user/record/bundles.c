@@ -33,23 +33,18 @@ static int describe(struct member *member, const char *path, struct error *error
 	return failed;
 }
 
-static int order(int64_t a, int64_t b)
-{
-	return (a > b) - (a < b);
-}
-
 static int compare_times(const void *left, const void *right)
 {
 	const struct member *a = left, *b = right;
 
-	return strcmp(a->machine ?: "", b->machine ?: "") ?: order(a->start_ns, b->start_ns);
+	return strcmp(a->machine ?: "", b->machine ?: "") ?: ORDER(a->start_ns, b->start_ns);
 }
 
 static int compare_places(const void *left, const void *right)
 {
 	const struct member *a = left, *b = right;
 
-	return order(a->first_place, b->first_place) ?: order(a->place, b->place);
+	return ORDER(a->first_place, b->first_place) ?: ORDER(a->place, b->place);
 }
 
 static void tie_overlapping(struct member *members, size_t count)

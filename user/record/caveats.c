@@ -90,22 +90,22 @@ bool caveats_add_of_window(struct caveats *caveats, const char *subject,
 }
 
 static bool write_caveat(const char *code, const struct caveat *caveat, uint64_t all_sources,
-			 enum caveat_style style, struct profile *profile)
+			 enum caveat_style style, warning_array *warnings)
 {
 	if (style == CAVEATS_COUNT_WINDOWS)
-		return profile_warn(profile, code,
+		return warnings_add(warnings, code,
 				    "in %" PRIu64 " of %" PRIu64 " windows, first: %s",
 				    caveat->sources, all_sources, caveat->message);
 	if ((style == CAVEATS_NAME_FILES_UNLESS_ALL && caveat->sources == all_sources) ||
 	    (caveat->sources == 1 && strstr(caveat->message, caveat->path)))
-		return profile_warn(profile, code, "%s", caveat->message);
+		return warnings_add(warnings, code, "%s", caveat->message);
 	if (caveat->sources == 1)
-		return profile_warn(profile, code, "%s: %s", caveat->path, caveat->message);
-	return profile_warn(profile, code, "%s and %" PRIu64 " more: %s", caveat->path,
+		return warnings_add(warnings, code, "%s: %s", caveat->path, caveat->message);
+	return warnings_add(warnings, code, "%s and %" PRIu64 " more: %s", caveat->path,
 			    caveat->sources - 1, caveat->message);
 }
 
-bool caveats_write(const struct caveats *caveats, enum caveat_style style, struct profile *profile)
+bool caveats_write(const struct caveats *caveats, enum caveat_style style, warning_array *warnings)
 {
 	const char *remedy = style == CAVEATS_COUNT_WINDOWS
 				     ? ""
@@ -115,9 +115,9 @@ bool caveats_write(const struct caveats *caveats, enum caveat_style style, struc
 	array_for_each(kind, &caveats->kinds) {
 		array_for_each(caveat, &kind->caveats)
 			stored &=
-				write_caveat(kind->code, caveat, caveats->sources, style, profile);
+				write_caveat(kind->code, caveat, caveats->sources, style, warnings);
 		if (kind->left_out)
-			stored &= profile_warn(profile, kind->code,
+			stored &= warnings_add(warnings, kind->code,
 					       "%" PRIu64
 					       " more warnings of this kind are left out%s",
 					       kind->left_out, remedy);

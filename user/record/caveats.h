@@ -2,7 +2,7 @@
 #ifndef RECORD_CAVEATS_H
 #define RECORD_CAVEATS_H
 
-#include "base/profile.h"
+#include "base/warning.h"
 #include "record/lookup.h"
 
 /* A zeroed one is empty. Functions that return bool are false when memory runs out. */
@@ -27,7 +27,7 @@ enum caveat_style {
 	CAVEATS_COUNT_WINDOWS,
 };
 
-bool caveats_write(const struct caveats *caveats, enum caveat_style style, struct profile *profile);
+bool caveats_write(const struct caveats *caveats, enum caveat_style style, warning_array *warnings);
 /* Fills a zeroed one. */
 bool caveats_copy(struct caveats *to, const struct caveats *from);
 void caveats_free(struct caveats *caveats);

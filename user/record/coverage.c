@@ -99,8 +99,7 @@ static int compare_boots(const void *left, const void *right)
 {
 	const struct stay *a = *(struct stay *const *)left, *b = *(struct stay *const *)right;
 
-	return strcmp(a->boot_id, b->boot_id)
-		       ?: (a->start_ns > b->start_ns) - (a->start_ns < b->start_ns);
+	return strcmp(a->boot_id, b->boot_id) ?: ORDER(a->start_ns, b->start_ns);
 }
 
 /* Within one boot, time orders them, and each meets only those that begin before its end. */

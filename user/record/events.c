@@ -52,28 +52,23 @@ static const struct table *table_of(enum event_kind kind)
 	return &schema_tables[ids[kind]];
 }
 
-static int order(int64_t a, int64_t b)
-{
-	return (a > b) - (a < b);
-}
-
 static int compare_events(const void *left, const void *right)
 {
 	const struct event *a = left, *b = right;
 
-	return order(a->time_ns, b->time_ns) ?: order(a->row, b->row);
+	return ORDER(a->time_ns, b->time_ns) ?: ORDER(a->row, b->row);
 }
 
 static int compare_blocks(const void *left, const void *right)
 {
 	const struct block *a = left, *b = right;
 
-	return order(a->next_ns, b->next_ns) ?: order(a->kind, b->kind) ?: order(a->first_row, b->first_row);
+	return ORDER(a->next_ns, b->next_ns) ?: ORDER(a->kind, b->kind) ?: ORDER(a->first_row, b->first_row);
 }
 
 static int compare_times(const void *a, const void *b)
 {
-	return order(*(const int64_t *)a, *(const int64_t *)b);
+	return ORDER(*(const int64_t *)a, *(const int64_t *)b);
 }
 
 static int cut_into_blocks(struct events *events, enum event_kind kind, struct error *error)

@@ -208,7 +208,7 @@ static int annotate(void *context, struct profile *profile, struct error *error)
 
 	for (size_t i = 0; !failed && i < join->bundle->count; i++)
 		failed = annotate_part(&join->parts[i], &caveats, profile, error);
-	if (!failed && !caveats_write(&caveats, CAVEATS_NAME_FILES_UNLESS_ALL, profile))
+	if (!failed && !caveats_write(&caveats, CAVEATS_NAME_FILES_UNLESS_ALL, &profile->warnings))
 		failed = error_no_memory(error);
 	caveats_free(&caveats);
 	return failed;

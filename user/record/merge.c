@@ -186,7 +186,7 @@ int merge_add(struct merge *merge, const char *path, const struct catalog *catal
 		stored = stored && fold_rows(merge);
 	if (!merge->awaited)
 		stored = stored && mpi_ranks_settle(&total->mpi_ranks) &&
-			 caveats_write(&merge->caveats, CAVEATS_NAME_FILES, total);
+			 caveats_write(&merge->caveats, CAVEATS_NAME_FILES, &total->warnings);
 	return stored ? 0 : error_no_memory(error);
 }
 

@@ -19,7 +19,7 @@ struct reader {
 	struct catalog catalog;
 	ARRAY(struct recording_row) recording;
 	ARRAY(struct tally_row) tallies;
-	ARRAY(struct warning) warnings;
+	warning_array warnings;
 	ARRAY(struct meta_row) meta;
 	struct events *events;
 	uint64_t events_read;
@@ -278,14 +278,12 @@ void reader_close(struct reader *reader)
 		catalog_free(&reader->catalog);
 	array_for_each(tally, &reader->tallies)
 		row_free(&schema_tables[TABLE_TALLIES], tally);
-	array_for_each(warning, &reader->warnings)
-		row_free(&schema_tables[TABLE_WARNINGS], warning);
 	array_for_each(meta, &reader->meta)
 		row_free(&schema_tables[TABLE_META], meta);
 	array_free(&reader->meta);
 	array_free(&reader->recording);
 	array_free(&reader->tallies);
-	array_free(&reader->warnings);
+	warnings_free(&reader->warnings);
 	free(reader->name);
 	free(reader);
 }

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/alarm.h"
-#include "base/profile.h"
+#include "base/warning.h"
 
 /* The most that kill -9 loses here. */
 #define COMMIT_NS (500 * NS_PER_MS)
@@ -25,7 +25,7 @@ struct load {
 	ARRAY(struct sample) samples;
 	ARRAY(struct host_call) calls;
 	ARRAY(struct host_value) values;
-	ARRAY(struct warning) warnings;
+	warning_array warnings;
 };
 
 struct spool {
@@ -49,14 +49,10 @@ struct spool {
 
 static void empty_load(struct load *load)
 {
-	array_for_each(warning, &load->warnings) {
-		free(warning->code);
-		free(warning->message);
-	}
+	warnings_free(&load->warnings);
 	array_for_each(chunk, &load->chunks)
 		free(*chunk);
-	load->chunks.count = load->samples.count = load->warnings.count = 0;
-	load->calls.count = load->values.count = 0;
+	load->chunks.count = load->samples.count = load->calls.count = load->values.count = 0;
 }
 
 static void free_load(struct load *load)
@@ -66,7 +62,6 @@ static void free_load(struct load *load)
 	array_free(&load->samples);
 	array_free(&load->calls);
 	array_free(&load->values);
-	array_free(&load->warnings);
 }
 
 static int write_load(struct spool *spool, const int64_t tallies[TALLY_COUNT])
@@ -214,14 +209,8 @@ void spool_add_value(struct spool *spool, const struct host_value *value)
 
 void spool_add_warning(struct spool *spool, const char *code, const char *message)
 {
-	struct warning warning = { strdup(code), strdup(message) };
-
 	pthread_mutex_lock(&spool->lock);
-	if (!warning.code || !warning.message || !array_push(&spool->waiting.warnings, warning)) {
-		spool->out_of_memory = true;
-		free(warning.code);
-		free(warning.message);
-	}
+	spool->out_of_memory |= !warnings_add(&spool->waiting.warnings, code, "%s", message);
 	pthread_mutex_unlock(&spool->lock);
 }
 

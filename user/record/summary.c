@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/hash.h"
+#include "base/topic.h"
 #include "record/caveats.h"
 #include "record/roster.h"
 #include "record/summary_tables.h"
@@ -189,23 +190,7 @@ static bool add_book(struct summary *summary, const struct catalog *catalog, uin
 	return true;
 }
 
-/* One label may be the start of another, as cpu0 is of cpu0:dram. */
-static bool names_label(const char *message, const char *label)
-{
-	for (const char *at = message; *label && (at = strstr(at, label)); at++) {
-		const char *after = at + strlen(label);
-
-		after += *after && strchr(",;:", *after);
-		if ((at == message || at[-1] == ' ') && (!*after || *after == ' '))
-			return true;
-	}
-	return false;
-}
-
-/*
- * A warning is a code and a sentence, so only its words say which sensor it is about. One that
- * names none but sensors that are left out is left out too.
- */
+/* One that names none but sensors that are left out is left out too. */
 static bool add_warning(struct summary *summary, const struct catalog *catalog,
 			const struct warning *warning, const struct summary_scope *scope)
 {
@@ -214,7 +199,7 @@ static bool add_warning(struct summary *summary, const struct catalog *catalog,
 	for (uint32_t sensor = 0; sensor < catalog->sensors.count; sensor++) {
 		const char *label = catalog->sensors.items[sensor].label;
 
-		if (!names_label(warning->message, label))
+		if (!topic_is_device(warning->message, label))
 			continue;
 		if (!is_left_out(summary, catalog, sensor, scope))
 			return caveats_add_of_window(&summary->caveats, label, warning);
@@ -297,19 +282,18 @@ struct summary *summary_copy(const struct summary *summary)
 
 static int write_warnings(const struct summary *summary, struct writer *writer, struct error *error)
 {
-	struct profile notes = { 0 };
+	warning_array notes = { 0 };
 	bool stored = caveats_write(&summary->caveats, CAVEATS_COUNT_WINDOWS, &notes);
 	int failed;
 
 	if (summary->folded_calls)
-		stored &= profile_warn(&notes, "summary_full",
+		stored &= warnings_add(&notes, "summary_full",
 				       "a summary keeps %d processes and %d rows apart, so %" PRIu64
 				       " calls are under " OTHER_PROCESSES " or " OTHER_KERNELS,
 				       MAX_PROCESSES, MAX_CELLS, summary->folded_calls);
-	failed = stored ? writer_add_rows(writer, TABLE_WARNINGS, notes.warnings.items,
-					  notes.warnings.count, error)
+	failed = stored ? writer_add_rows(writer, TABLE_WARNINGS, notes.items, notes.count, error)
 			: error_no_memory(error);
-	profile_free(&notes);
+	warnings_free(&notes);
 	return failed;
 }
 

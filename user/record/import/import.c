@@ -126,9 +126,5 @@ int import_run(const struct import_options *options, struct import_result *resul
 
 void import_result_free(struct import_result *result)
 {
-	array_for_each(warning, &result->warnings) {
-		free(warning->code);
-		free(warning->message);
-	}
-	array_free(&result->warnings);
+	warnings_free(&result->warnings);
 }

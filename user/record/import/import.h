@@ -2,7 +2,7 @@
 #ifndef RECORD_IMPORT_IMPORT_H
 #define RECORD_IMPORT_IMPORT_H
 
-#include "base/profile.h"
+#include "base/warning.h"
 #include "record/writer.h"
 
 /* The GPU that a kernel trace calls `id` is the one that the energy file calls `number`. */
@@ -35,7 +35,7 @@ struct import_result {
 	uint64_t launches, samples;
 	uint64_t samples_outside; /* of meters, left out for lying outside the energy's time */
 	size_t kernels, sensors;
-	ARRAY(struct warning) warnings; /* also stored in the recording */
+	warning_array warnings; /* also stored in the recording */
 };
 
 /* Returns 0, or -1 and a cause, and then leaves no file. Free the zeroed result either way. */

@@ -206,7 +206,6 @@ int intake_add_launch(struct intake *intake, const struct launch *launch)
 int intake_warn(struct intake *intake, const char *code, const char *format, ...)
 {
 	struct error text;
-	struct warning warning;
 	va_list arguments;
 
 	va_start(arguments, format);
@@ -216,12 +215,8 @@ int intake_warn(struct intake *intake, const char *code, const char *format, ...
 		if (!strcmp(earlier->message, text.message))
 			return 0;
 	}
-	warning = (struct warning){ strdup(code), strdup(text.message) };
-	if (!warning.code || !warning.message || !array_push(&intake->result->warnings, warning)) {
-		free(warning.code);
-		free(warning.message);
+	if (!warnings_add(&intake->result->warnings, code, "%s", text.message))
 		return error_no_memory(intake->error);
-	}
 	return writer_add_warning(intake->writer, code, text.message, intake->error);
 }
 

@@ -85,17 +85,14 @@ static int compare_points(const void *left, const void *right)
 {
 	const struct point *a = left, *b = right;
 
-	return (a->time_ns > b->time_ns) - (a->time_ns < b->time_ns)
-		       ?: (a->value > b->value) - (a->value < b->value);
+	return ORDER(a->time_ns, b->time_ns) ?: ORDER(a->value, b->value);
 }
 
 static int compare_series(const void *left, const void *right)
 {
 	const struct device *a = left, *b = right;
 
-	return (a->host > b->host) - (a->host < b->host)
-		       ?: (a->type > b->type) - (a->type < b->type)
-		       ?: (a->number > b->number) - (a->number < b->number);
+	return ORDER(a->host, b->host) ?: ORDER(a->type, b->type) ?: ORDER(a->number, b->number);
 }
 
 bool series_is_alive(const struct series *series)
