@@ -73,6 +73,15 @@ def test_energy_without_kernels_and_a_meter(tmp_path):
     assert "wall / gpu0" in table(tmp_path / "out.db")
 
 
+def test_a_report_of_several_hosts_has_the_check_of_each(tmp_path):
+    for host in "ab":
+        succeed(*arguments(tmp_path, counter(), meter())[:-1], tmp_path / host, "--host", host)
+    result = report(tmp_path / "a", tmp_path / "b")
+    assert_finds_the_meter(result)
+    assert [(c["host"], c["sensor"], c["reference"]) for c in result["cross_checks"]] == [
+        ("a", "wall", "gpu0"), ("b", "wall", "gpu0")]
+
+
 def test_a_meter_joins_a_recording_by_its_wall_clock_and_nothing_is_lost(tmp_path):
     ours = record(tmp_path, energy=counter(50), kernels="start_s,end_s,name\n52,53,_Z4axpyif\n")
     for statement in (f"UPDATE hosts SET wall_offset_ns = {(START_S - 50) * 1000 * MS}",

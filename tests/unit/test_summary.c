@@ -310,6 +310,7 @@ static void test_damage_is_refused(void **state)
 		"UPDATE summary_rows SET timing = 3",
 		"UPDATE summary_rows SET calls = -1",
 		"UPDATE summary_books SET sensor = 3",
+		"UPDATE summary_books SET sensor = 0",
 		"UPDATE summary_books SET baseline_source = 3",
 		"UPDATE summary_spreads SET row = 3",
 		"UPDATE summary_spreads SET quantity = 4",

@@ -62,7 +62,8 @@ static bool add_relations(struct profile_sensor *sum, struct profile_sensor *par
 	return true;
 }
 
-static bool add_sensor(struct merge *merge, struct profile_sensor *sensor, double time_s)
+static bool add_sensor(struct merge *merge, struct profile_sensor *sensor, double time_s,
+		       uint32_t *place)
 {
 	uint32_t *index = lookup_slotf(&merge->sensors, "%zu %s%s", strlen(sensor->host),
 				       sensor->host, sensor->id);
@@ -85,7 +86,27 @@ static bool add_sensor(struct merge *merge, struct profile_sensor *sensor, doubl
 	merge->recorded_s.items[*index] += time_s;
 	/* Hosts run side by side, and one host's recordings follow each other. */
 	total->duration_s = MAX(total->duration_s, merge->recorded_s.items[*index]);
+	*place = *index;
 	return true;
+}
+
+/* Cross-checks cannot be added up, so each recording's are listed. */
+static bool add_sensors(struct merge *merge, struct profile *part)
+{
+	uint32_t *places = calloc(part->sensors.count + 1, sizeof(*places)); /* in the total */
+	bool stored = places;
+
+	for (size_t i = 0; stored && i < part->sensors.count; i++)
+		stored = add_sensor(merge, &part->sensors.items[i], part->duration_s, &places[i]);
+	for (size_t i = 0; stored && i < part->agreements.count; i++) {
+		struct agreement agreement = part->agreements.items[i];
+
+		agreement.sensor = places[agreement.sensor];
+		agreement.reference = places[agreement.reference];
+		stored = array_push(&merge->total.agreements, agreement);
+	}
+	free(places);
+	return stored;
 }
 
 static int compare_keys(const void *left, const void *right)
@@ -161,7 +182,8 @@ int merge_add(struct merge *merge, const char *path, const struct catalog *catal
 			  catalog->hosts.count == 1;
 	struct profile *total = &merge->total;
 	bool stored = power_levels_add(&total->levels, &part->levels) &&
-		      mpi_ranks_take(&total->mpi_ranks, &part->mpi_ranks);
+		      mpi_ranks_take(&total->mpi_ranks, &part->mpi_ranks) &&
+		      add_sensors(merge, part);
 
 	total->by = part->by;
 	total->method = part->method;
@@ -169,8 +191,6 @@ int merge_add(struct merge *merge, const char *path, const struct catalog *catal
 	total->split_by_grid = part->split_by_grid;
 	total->from_s = part->from_s;
 	total->to_s = part->to_s;
-	array_for_each(sensor, &part->sensors)
-		stored = stored && add_sensor(merge, sensor, part->duration_s);
 	array_for_each(row, &part->rows)
 		stored = stored &&
 			 take_row(merge, row, needs_host ? catalog->hosts.items->name : NULL);

@@ -67,7 +67,9 @@ static int take_books(const struct tables *tables, const struct catalog *catalog
 		      struct profile *cells, struct error *error)
 {
 	array_for_each(book, &tables->books) {
-		if (book->sensor >= catalog->sensors.count ||
+		/* They are in the sensors' order, so none counts twice. */
+		if (book->sensor != cells->sensors.count ||
+		    book->sensor >= catalog->sensors.count ||
 		    book->sums.baseline_source > BASELINE_ASSUMED || book->sums.energy_j < 0)
 			return corrupt(TABLE_SUMMARY_BOOKS, error);
 		if (!array_push(&cells->sensors, book->sums) ||
