@@ -138,6 +138,7 @@ def test_symbols_are_demangled_and_join_their_names(tmp_path):
         (dict(kernels=HEADER + "9.07549E+13,9.07549E+13,0,a\n"), "lost its last digits"),
         (dict(kernels=HEADER + "1,1e30,0,a\n"), "out of range"),
         (dict(kernels=HEADER + "1,2,-1,a\n"), "the gpu '-1'"),
+        (dict(kernels="start_s,end_s,in_scope,name\n0,1,nein,a\n"), "neither 1 nor 0"),
         (dict(kernels=HEADER.encode("utf-16")), "UTF-16"),
         (dict(kernels=gzip.compress(kernels_csv().encode())[:-9]), "truncated"),
         (
@@ -217,6 +218,34 @@ def test_a_host_column_keeps_nodes_apart(tmp_path):
     assert "--host" in refusal(*unnamed_energy)
 
 
+def test_a_file_without_gpus_gets_the_only_one_of_each_host(tmp_path):
+    def on(host, text):
+        return "host," + text.replace("\n", f"\n{host},").removesuffix(f"{host},")
+
+    kernels = on("b", kernels_csv().replace("gpu", "unused"))
+    assert "no GPU on host 'b'" in refusal(
+        *import_arguments(tmp_path, kernels, on("a", energy_csv())))
+    energy = on("a", energy_csv(value=lambda ms: ms / 10)) + body(on("b", energy_csv()))
+    assert energies(report(record(tmp_path, kernels=kernels, energy=energy))) == pytest.approx(
+        {HOT: 80, COOL: 20}, rel=0.02)
+
+
+@pytest.mark.parametrize("yes, no", [("1", "0"), ("TRUE", "FALSE"), ("", "0.0")])
+def test_a_neighbour_stays_one_without_a_pid(tmp_path, yes, no):
+    kernels = f"start_ms,end_ms,in_scope,name\n200,400,{yes},ours\n600,700,{no},theirs\n"
+    result = report(record(tmp_path, kernels=kernels))
+    assert energies(result) == pytest.approx({"ours": 80}, rel=0.02)
+    assert result["sensors"][0]["others_j"] == pytest.approx(20, rel=0.02)
+
+
+def test_commands_stay_apart_and_polled_times_stay_polled(tmp_path):
+    kernels = ("start_ms,end_ms,pid,command,timing,timing_error_us,name\n"
+               "200,400,0,first,Hardware,0,k\n600,700,0,second,Polled,50,k\n")
+    rows = report(record(tmp_path, kernels=kernels), "--by", "process")["rows"]
+    assert [(row["name"], row["timing"]) for row in rows] == [
+        ("first", "hardware"), ("second", "polled")]
+
+
 def test_each_kernel_file_is_a_process(tmp_path):
     first, second = body(kernels_csv()).splitlines(keepends=True)
     header = kernels_csv().partition("\n")[0] + "\n"
@@ -290,20 +319,19 @@ def test_nothing_is_replaced_by_a_failure_or_unasked(tmp_path):
     assert "new" in energies(report(path)) and len(list(tmp_path.iterdir())) == 3
 
 
-@pytest.mark.parametrize(
-    "arguments",
-    [
-        "--kernels k -o o",
-        "--kernels k --energy e",
-        "--kernels - --energy - -o o",
-        "a.otf2 --energy e -o o",
-        "a.otf2 -o o --share 0",
-        "a.otf2 -o o --gpu 1",
-        "a.otf2 -o o --cap -5",
-    ],
-)
-def test_usage_errors(tmp_path, arguments):
-    assert run("import", *arguments.split(), cwd=tmp_path).returncode == 2
+@pytest.mark.parametrize("arguments, words", [
+    ("--kernels k -o o", "give either --energy"),
+    ("--kernels k --energy e", "-o FILE"),
+    ("--kernels - --energy - -o o", "only one file can come from standard input"),
+    ("a.otf2 --energy e -o o", "give either --energy"),
+    ("a.otf2 -o o --share 0", "--share takes groups"),
+    ("a.otf2 -o o --share 0+1,2+1", "gives GPU 1 two sensors"),
+    ("a.otf2 -o o --gpu 1", "--gpu takes numbers or PCI addresses"),
+    ("a.otf2 -o o --cap -5", "--cap"),
+])
+def test_usage_errors(tmp_path, arguments, words):
+    result = run("import", *arguments.split(), cwd=tmp_path)
+    assert result.returncode == 2 and words in result.stderr
 
 
 def test_frontier(tmp_path):

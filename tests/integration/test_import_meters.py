@@ -123,9 +123,21 @@ def test_nvidia_smi_s_local_time(tmp_path, log, options, zone, assumed):
 
 @pytest.mark.parametrize("column", ["index", "pci.bus_id", "uuid"])
 def test_nvidia_smi_s_gpus_stay_apart(tmp_path, column):
-    first, second = imported(tmp_path, smi(column, gpus=2))["sensors"]
+    result = imported(tmp_path, smi(column, gpus=2))
+    first, second = result["sensors"]
+    assert ("assumed_gpu" in codes(result)) == (column != "index")
     assert first["energy_j"] == approx(sum(map(watts, range(LENGTH_MS))) / 1000, rel=0.002)
     assert second["energy_j"] == approx(first["energy_j"] / 2)
+
+
+@pytest.mark.parametrize("rows, code", [
+    ([(ms, 100) for ms in range(0, 9000, 50)], None),
+    ([(ms, 100) for ms in range(0, 9000, 50) if not 2000 < ms < 7000], "power_gaps"),
+    ([(ms, watts) for ms in range(0, 9000, 50) for watts in (100, 300)], "repeated_times"),
+], ids=["steady", "paused", "two devices"])
+def test_power_that_cannot_be_integrated_well_is_pointed_out(tmp_path, rows, code):
+    result = imported(tmp_path, "time_ms,power_w\n" + "".join(f"{t},{w}\n" for t, w in rows))
+    assert codes(result) & {"power_gaps", "repeated_times"} == {code} - {None}
 
 
 @pytest.mark.parametrize("energy, log, words", [

@@ -77,6 +77,15 @@ static error_t parse_aliases(struct argp_state *state, struct import_options *op
 	return 0;
 }
 
+static bool is_shared(const struct import_options *options, uint32_t number)
+{
+	array_for_each(share, &options->shares) {
+		if (share->number == number)
+			return true;
+	}
+	return false;
+}
+
 static error_t parse_shares(struct argp_state *state, struct import_options *options, char *list)
 {
 	options->shares_given = true;
@@ -90,6 +99,9 @@ static error_t parse_shares(struct argp_state *state, struct import_options *opt
 			argp_error(state, "--share takes groups of GPUs, as in 0+1,2+3, or none");
 		while (group) {
 			share.number = parse_gpu_number(state, "--share", strsep(&group, "+"));
+			if (share.number == share.owner || is_shared(options, share.number))
+				argp_error(state, "--share gives GPU %" PRIu32 " two sensors",
+					   share.number);
 			if (!array_push(&options->shares, share))
 				return ENOMEM;
 		}

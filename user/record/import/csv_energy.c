@@ -1,4 +1,5 @@
 /* time_ns,gpu,energy_j, or power_w in the counter's place; nvidia-smi's CSV; or PAPI's columns. */
+#include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
@@ -161,8 +162,7 @@ static int choose_columns(struct log *log)
 				"the header has no column such as energy_j, energy_uj or power_w");
 	log->power = sheet_has(log->sheet, POWER) ? POWER : REPORTED_POWER;
 	set->source = is_from_smi(log) ? "nvidia-smi" : log->value == POWER ? "csv-power" : "csv";
-	/* NVIDIA documents one second from Ampere on, and gives no figure for the instant reading.
-	 */
+	/* NVIDIA documents one second from Ampere on, and nothing for the instant reading. */
 	if (is_from_smi(log))
 		set->averaging_ns = log->value == SMI_INSTANT ? 100 * NS_PER_MS : NS_PER_S;
 	return 0;
@@ -189,6 +189,29 @@ static int check_one_gpu(struct log *log)
 			   log->set->name);
 }
 
+static int state_assumptions(struct log *log)
+{
+	struct intake *intake = log->set->intake;
+	const char *name = log->set->name;
+
+	if (is_from_smi(log) && log->set->all.count && !sheet_has(log->sheet, gpu_field(log)) &&
+	    check_one_gpu(log))
+		return -1;
+	if (log->gpu_names.count > 1 && !log->set->is_meter &&
+	    intake_warn(
+		    intake, "assumed_gpu",
+		    "%s has no index column, so its GPUs are numbered as they first appear, with %.60s as GPU 0; add index to --query-gpu",
+		    name, log->gpu_names.items[0]))
+		return -1;
+	if (!log->unnumbered_rows)
+		return 0;
+	return intake_warn(
+		intake, "not_imported",
+		"%" PRIu64
+		" readings in %s are of no GPU, and are left out; a recording as --energy keeps its CPU and node sensors",
+		log->unnumbered_rows, name);
+}
+
 static int read_log(struct log *log)
 {
 	int status;
@@ -200,15 +223,7 @@ static int read_log(struct log *log)
 		if (read_row(log))
 			return -1;
 	}
-	if (status || (is_from_smi(log) && log->set->all.count &&
-		       !sheet_has(log->sheet, gpu_field(log)) && check_one_gpu(log)))
-		return -1;
-	if (!log->unnumbered_rows)
-		return 0;
-	return intake_warn(
-		log->set->intake, "not_imported",
-		"%llu readings in %s are of no GPU, and are left out; a recording as --energy keeps its CPU and node sensors",
-		(unsigned long long)log->unnumbered_rows, log->set->name);
+	return status ?: state_assumptions(log);
 }
 
 int import_readings_csv(struct series_set *set, const char *path)

@@ -55,35 +55,31 @@ static const struct field fields[] = {
 	{ NULL },
 };
 
-/* One of the file's numbers on one host, and its id in the catalog. */
-struct known {
-	uint32_t host, number, id;
-};
-
-struct known_list {
-	ARRAY(struct known) entries;
-};
-
 struct trace {
 	struct intake *intake;
 	const char *path;
 	struct sheet *sheet;
-	struct known_list gpus, processes;
+	struct lookup gpus, processes; /* ids of the catalog, by what the file calls them */
+	bool has_rows;
 };
 
-static bool recall(struct known_list *list, uint32_t host, uint32_t number, uint32_t *id)
+/* For a file without a gpu column. */
+static int find_only_gpu(struct trace *trace, uint32_t host, uint32_t *id)
 {
-	array_for_each(known, &list->entries) {
-		*id = known->id;
-		if (known->host == host && known->number == number)
-			return true;
-	}
-	return false;
-}
+	const struct catalog *catalog = &trace->intake->catalog;
+	size_t count = 0;
 
-static int remember(struct trace *trace, struct known_list *list, struct known known)
-{
-	return array_push(&list->entries, known) ? 0 : error_no_memory(trace->intake->error);
+	array_for_each(gpu, &catalog->gpus) {
+		if (gpu->host == host && !count++)
+			*id = gpu - catalog->gpus.items;
+	}
+	if (count == 1)
+		return 0;
+	if (count)
+		return sheet_fail(trace->sheet,
+				  "there is no gpu column, and the energy is of several GPUs");
+	return sheet_fail(trace->sheet, "the energy is of no GPU on host '%.100s'",
+			  catalog->hosts.items[host].name);
 }
 
 static int find_new_gpu(struct trace *trace, uint32_t host, uint32_t number, uint32_t *id)
@@ -93,7 +89,7 @@ static int find_new_gpu(struct trace *trace, uint32_t host, uint32_t number, uin
 		.host = host,
 		.number = number,
 		.counts_gpus_only = !strncasecmp(sheet_text(trace->sheet, AGENT), "gpu", 3),
-		.is_first = !trace->gpus.entries.count,
+		.is_first = !trace->has_rows,
 	};
 	char text[16];
 
@@ -102,53 +98,61 @@ static int find_new_gpu(struct trace *trace, uint32_t host, uint32_t number, uin
 		return intake_gpu(intake, host, number, id);
 	if (sheet_has(trace->sheet, AGENT))
 		return agent_find_gpu(intake, trace->path, &agent, id);
-	*id = 0;
-	if (intake->catalog.gpus.count == 1)
+	return find_only_gpu(trace, host, id);
+}
+
+static int warn_if_unmeasured(struct intake *intake, const struct gpu *gpu)
+{
+	if (gpu->sensor != NO_SENSOR || intake->options->shares_given)
 		return 0;
-	return error_set(intake->error, "%s has no gpu column, and the energy is of several GPUs",
-			 sheet_name(trace->sheet));
+	return intake_warn(intake, "unmeasured_gpu",
+			   "GPU %" PRIu32
+			   " runs kernels but has no energy; if it shares another's sensor, "
+			   "that one's kernels come out too high: import with --share",
+			   gpu->number);
 }
 
 static int read_gpu(struct trace *trace, uint32_t host, uint32_t *id)
 {
+	struct intake *intake = trace->intake;
+	uint32_t *known;
 	uint64_t number;
 
 	if (sheet_index(trace->sheet, sheet_has(trace->sheet, GPU) ? GPU : AGENT, INT32_MAX,
 			&number))
 		return -1;
-	if (recall(&trace->gpus, host, number, id))
-		return 0;
-	if (find_new_gpu(trace, host, number, id))
+	known = lookup_slotf(&trace->gpus, "%" PRIu32 " %" PRIu64, host, number);
+	if (!known)
+		return error_no_memory(intake->error);
+	if (*known == NO_ID && (find_new_gpu(trace, host, number, known) ||
+				warn_if_unmeasured(intake, &intake->catalog.gpus.items[*known])))
 		return -1;
-	if (trace->intake->catalog.gpus.items[*id].sensor == NO_SENSOR &&
-	    !trace->intake->options->shares_given &&
-	    intake_warn(trace->intake, "unmeasured_gpu",
-			"GPU %" PRIu32
-			" runs kernels but has no energy; if it shares another's sensor, "
-			"that one's kernels come out too high: import with --share",
-			trace->intake->catalog.gpus.items[*id].number))
-		return -1;
-	return remember(trace, &trace->gpus, (struct known){ host, number, *id });
+	*id = *known;
+	return 0;
 }
 
-/* Where a file has no commands, its own name stands in. */
+/* A PID alone does not tell processes apart: it may be missing, or 0 for each of them. */
 static int read_process(struct trace *trace, uint32_t host, uint32_t *id)
 {
-	struct process process = { .host = host, .uid = UINT32_MAX };
+	struct process process = { .host = host, .uid = UINT32_MAX, .in_scope = true };
+	struct sheet *sheet = trace->sheet;
+	uint32_t *known;
 	uint64_t pid;
 
-	if (sheet_index(trace->sheet, PID, UINT32_MAX, &pid))
+	if (sheet_index(sheet, PID, UINT32_MAX, &pid) ||
+	    sheet_flag(sheet, IN_SCOPE, &process.in_scope))
 		return -1;
-	if (recall(&trace->processes, host, pid, id))
-		return 0;
-	process.command = sheet_has(trace->sheet, COMMAND)
-				  ? (char *)sheet_text(trace->sheet, COMMAND)
-				  : basename(sheet_name(trace->sheet));
-	process.in_scope = strcmp(sheet_text(trace->sheet, IN_SCOPE), "0") != 0;
 	process.pid = pid;
-	if (intake_add_process(trace->intake, &process, id))
+	process.command = sheet_has(sheet, COMMAND) ? (char *)sheet_text(sheet, COMMAND)
+						    : basename(sheet_name(sheet));
+	known = lookup_slotf(&trace->processes, "%" PRIu32 " %" PRIu32 " %d %s", host, process.pid,
+			     process.in_scope, process.command);
+	if (!known)
+		return error_no_memory(trace->intake->error);
+	if (*known == NO_ID && intake_add_process(trace->intake, &process, known))
 		return -1;
-	return remember(trace, &trace->processes, (struct known){ host, pid, *id });
+	*id = *known;
+	return 0;
 }
 
 /* The energy does not depend on these, so an empty cell is only unknown. */
@@ -182,7 +186,7 @@ static int read_details(struct sheet *sheet, struct launch *launch)
 /* Polled times must not come back from an export as exact ones. */
 static int read_timing(struct sheet *sheet, struct launch *launch)
 {
-	if (strcmp(sheet_text(sheet, TIMING), "polled") != 0)
+	if (strcasecmp(sheet_text(sheet, TIMING), "polled") != 0)
 		return 0;
 	launch->timing = TIMING_POLLED;
 	if (sheet_has(sheet, TIMING_ERROR) && sheet_time(sheet, TIMING_ERROR, &launch->error_ns))
@@ -221,8 +225,9 @@ static int read_launches(struct trace *trace)
 	while ((status = sheet_next(trace->sheet)) > 0) {
 		if (read_launch(trace))
 			return -1;
+		trace->has_rows = true;
 	}
-	if (!status && !trace->gpus.entries.count && trace->intake->options->kernels.count == 1)
+	if (!status && !trace->has_rows && trace->intake->options->kernels.count == 1)
 		return error_set(trace->intake->error, "%s has no kernels",
 				 sheet_name(trace->sheet));
 	return status;
@@ -236,7 +241,7 @@ int import_kernels_csv(struct intake *intake, const char *path)
 	int failed = trace.sheet ? read_launches(&trace) : -1;
 
 	sheet_close(trace.sheet);
-	array_free(&trace.gpus.entries);
-	array_free(&trace.processes.entries);
+	lookup_free(&trace.gpus);
+	lookup_free(&trace.processes);
 	return failed;
 }

@@ -322,3 +322,10 @@ int sheet_index(struct sheet *sheet, int field, uint64_t max, uint64_t *index)
 	*index = (uint64_t)value;
 	return 0;
 }
+
+int sheet_flag(struct sheet *sheet, int field, bool *flag)
+{
+	const char *text = sheet_text(sheet, field);
+
+	return !*text || flag_parse(text, flag) ? 0 : refuse(sheet, field, "is neither 1 nor 0");
+}

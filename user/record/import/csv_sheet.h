@@ -35,6 +35,8 @@ int sheet_time_or_date(struct sheet *sheet, int field, int64_t *time_ns, bool *l
 int sheet_reading(struct sheet *sheet, int field, long double *value);
 /* A whole number up to `max`, perhaps after a word ("GPU 3"). 0 if the file lacks the field. */
 int sheet_index(struct sheet *sheet, int field, uint64_t max, uint64_t *index);
+/* 1 or 0, true or false, yes or no. An empty cell leaves `flag` as it is. */
+int sheet_flag(struct sheet *sheet, int field, bool *flag);
 
 /* For columns that no field describes. The number is unscaled, and else like a reading. */
 size_t sheet_column_count(const struct sheet *sheet);

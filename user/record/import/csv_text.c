@@ -92,6 +92,12 @@ bool number_is_missing(const char *text)
 	return !*text || is_among(text, strlen(text), "- na n/a #n/a nan null none");
 }
 
+bool flag_parse(const char *text, bool *flag)
+{
+	*flag = is_among(text, strlen(text), "1 1.0 1,0 true yes");
+	return *flag || is_among(text, strlen(text), "0 0.0 0,0 false no");
+}
+
 bool date_parse(const char *text, int64_t *time_ns, bool *local)
 {
 	static const char *const forms[] = { "%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M:%S",

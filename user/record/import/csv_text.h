@@ -44,6 +44,8 @@ enum heading_match heading_match(const char *heading, const struct field *field,
 const char *number_parse(const char *text, char *mark, long double *value);
 /* Year first, as in ISO 8601 or nvidia-smi. One without a zone is `local`, and is read as UTC. */
 bool date_parse(const char *text, int64_t *time_ns, bool *local);
+/* False if the text is neither yes nor no. */
+bool flag_parse(const char *text, bool *flag);
 /* Whether the cell says that there is no value. */
 bool number_is_missing(const char *text);
 

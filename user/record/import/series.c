@@ -6,16 +6,13 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "record/import/plausibility.h"
 #include "record/import/shares.h"
 
 /* No counter gets here, and all ones lie above it in every unit from microjoules up. */
 #define UNUSABLE_UJ 1e19L
 /* A 16-bit field of all ones reads 65535 W. */
 #define UNUSABLE_UW 65535e6L
-#define PLAUSIBLE_LOW_W 1
-#define PLAUSIBLE_HIGH_W 5000
-#define PLAUSIBLE_HIGH_METER_W 1e6
-#define MIN_FALLS_TO_JUDGE 4
 #define LABEL_BYTES 96
 
 struct series *series_find(struct series_set *set, enum device_type type, uint32_t host,
@@ -33,7 +30,7 @@ struct series *series_find(struct series_set *set, enum device_type type, uint32
 	return NULL;
 }
 
-static bool is_gpu(const struct series_set *set, const struct series *series)
+bool series_is_gpu(const struct series_set *set, const struct series *series)
 {
 	return series->device.type == DEVICE_NUMBERED && !set->is_meter;
 }
@@ -53,7 +50,7 @@ int series_add(struct series_set *set, const struct device *device, int64_t time
 		return 0;
 	if (!(value >= 0 && value < UNUSABLE_UJ) ||
 	    (device->is_power &&
-	     (is_gpu(set, series) ? value >= UNUSABLE_UW : value == UNUSABLE_UW))) {
+	     (series_is_gpu(set, series) ? value >= UNUSABLE_UW : value == UNUSABLE_UW))) {
 		set->unusable++;
 		return 0;
 	}
@@ -105,38 +102,6 @@ bool series_is_alive(const struct series *series)
 			return true;
 	}
 	return false;
-}
-
-static int check_units(struct series_set *set, const struct series *series, const char *what)
-{
-	const struct point *from = series->points.items, *end = from + series->points.count;
-	double high_w = is_gpu(set, series) ? PLAUSIBLE_HIGH_W : PLAUSIBLE_HIGH_METER_W;
-	size_t steps = 0, falls = 0, implausible = 0;
-
-	for (const struct point *to = from + 1; to < end; to++) {
-		double power_w = series->device.is_power ? (double)to->value / 1e6
-							 : 1e3 * (double)(to->value - from->value) /
-								   (to->time_ns - from->time_ns);
-		bool fell = !series->device.is_power && to->value < from->value;
-
-		if (to->value == from->value)
-			continue;
-		steps++;
-		falls += fell;
-		implausible += !fell && (power_w < PLAUSIBLE_LOW_W || power_w > high_w);
-		from = to;
-	}
-	if (falls >= MIN_FALLS_TO_JUDGE && 3 * falls > steps)
-		return error_set(set->intake->error,
-				 "%s: the energy of %s falls in %zu of %zu steps; it must be "
-				 "one cumulative counter for each device",
-				 set->name, what, falls, steps);
-	if (2 * implausible <= steps)
-		return 0;
-	return intake_warn(
-		set->intake, "implausible_power",
-		"%s mostly draws under %d W or over %.0f W; check the units of time and energy",
-		what, PLAUSIBLE_LOW_W, high_w);
 }
 
 /* Readings of power are joined by straight lines. */
@@ -210,7 +175,7 @@ static int add_device(struct series_set *set, struct series *series)
 				 .host = device->host,
 				 .averaging_ns = set->averaging_ns,
 				 .joules_per_count = 1e-6 };
-	bool gpu_itself = is_gpu(set, series);
+	bool gpu_itself = series_is_gpu(set, series);
 	uint32_t gpu, id;
 
 	if (gpu_itself && intake_gpu(intake, device->host, device->number, &gpu))
@@ -228,7 +193,7 @@ static int add_device(struct series_set *set, struct series *series)
 				"%s: there is a sensor named %s already; if this is another meter, rename its file",
 				set->name, label);
 	snprintf(gpu_name, sizeof(gpu_name), "GPU %" PRIu32, device->number);
-	if (check_units(set, series, gpu_itself ? gpu_name : label) ||
+	if (plausibility_check(set, series, gpu_itself ? gpu_name : label) ||
 	    intake_add_sensor(intake, &sensor, &id))
 		return -1;
 	if (gpu_itself)
@@ -302,7 +267,7 @@ int series_finish(struct series_set *set)
 	if (!set->all.count)
 		return error_set(intake->error, "%s has no readings", set->name);
 	qsort(set->all.items, set->all.count, sizeof(struct series), compare_series);
-	of_gpus = is_gpu(set, set->all.items);
+	of_gpus = series_is_gpu(set, set->all.items);
 	if (of_gpus)
 		shares_drop_repeats(set);
 	array_for_each(series, &set->all) {

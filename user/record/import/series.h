@@ -41,7 +41,7 @@ struct series {
 	ARRAY(struct point) points;
 };
 
-/* Set the first three, and zero the rest. */
+/* Zeroed at first, but for `intake` and `is_meter`. Its importer describes the file. */
 struct series_set {
 	struct intake *intake;
 	const char *name, *source; /* of the file, for messages; and of its sensors */
@@ -61,6 +61,7 @@ struct series *series_find(struct series_set *set, enum device_type type, uint32
 			   uint32_t number);
 struct time_range series_range(const struct series_set *set);
 void series_shift(struct series_set *set, int64_t by_ns);
+bool series_is_gpu(const struct series_set *set, const struct series *series);
 /* Whether its power ever differs from 0, or its counter ever moves. */
 bool series_is_alive(const struct series *series);
 
