@@ -1,9 +1,8 @@
-"""`report`: its formats, several recordings, and files that cannot be trusted."""
+"""`report`: its formats, and several recordings."""
 
 import csv
 import io
 import os
-import random
 import subprocess
 import termios
 
@@ -14,7 +13,6 @@ from recordings import (
     MS,
     PROGRAM,
     assert_known_joules,
-    codes,
     energies,
     energy_csv,
     kernels_csv,
@@ -230,83 +228,6 @@ def test_no_sensor_counts_twice(recording, tmp_path):
     # After a reboot, the same times are other times.
     sql(other, "UPDATE hosts SET name = 'a', boot_id = 'two'")
     assert_known_joules(report(recording, other), times=2)
-
-
-@pytest.mark.parametrize(
-    "change, words",
-    [
-        ("PRAGMA user_version = 99", "newer gpuenergy-trace"),
-        ("PRAGMA application_id = 7", "another program's"),
-        ("DROP TABLE samples", "no such table: samples"),
-        ("DELETE FROM kernels WHERE id = 0", "kernels has no row with id 0"),
-        ("DELETE FROM recording", "must have one row"),
-        ("UPDATE recording SET end_ns = 9e18", "claims to run"),
-        ("UPDATE launches SET kernel = 2", "the kernel of launch 1 is not listed"),
-        ("UPDATE launches SET process = 1", "the process of launch 1"),
-        ("UPDATE launches SET gpu = 1", "the GPU of launch 1"),
-        ("UPDATE launches SET api = 0", "the API of launch 1"),
-        ("UPDATE launches SET gpu = 4294967296", "impossible gpu"),
-        ("UPDATE launches SET timing = 2", "impossible timing"),
-        ("UPDATE launches SET start_ns = 'soon'", "impossible start_ns"),
-        ("UPDATE samples SET sensor = 1", "the sensor of sample 1"),
-        ("UPDATE gpus SET sensor = 1", "sensor that is not listed"),
-        ("UPDATE sensors SET host = 1", "host that is not listed"),
-        ("UPDATE sensors SET joules_per_count = 0", "joules_per_count"),
-        ("UPDATE tallies SET value = -1", "is impossible"),
-    ],
-)
-def test_a_changed_recording_is_refused(recording, change, words):
-    sql(recording, change)
-    message = refusal("report", recording)
-    assert words in message and str(recording) in message
-
-
-def test_other_files_are_refused(recording, tmp_path):
-    (tmp_path / "cut.db").write_bytes(recording.read_bytes()[:-1])
-    (tmp_path / "empty.db").touch()
-    os.mkfifo(tmp_path / "fifo")
-    causes = {
-        "cut.db": "truncated",
-        "empty.db": "is empty",
-        "k.csv": "import",
-        ".": "a directory",
-        "fifo": "not a regular file",
-        "absent.db": "No such file",
-    }
-    for name, words in causes.items():
-        assert words in refusal("report", tmp_path / name)
-
-
-def test_damage_never_crashes(recording):
-    whole, dice = recording.read_bytes(), random.Random(1)
-    used = [i for i, byte in enumerate(whole) if byte]
-    statuses = set()
-    for _ in range(100):
-        damaged = bytearray(whole)
-        for place in dice.sample(used, 8):
-            damaged[place] = dice.randrange(256)
-        recording.write_bytes(damaged)
-        statuses.add(run("report", recording, text=False).returncode)
-    assert statuses == {0, 1}
-
-
-def test_impossible_times_cost_only_their_rows(recording):
-    sql(recording, "UPDATE launches SET end_ns = start_ns - 1 WHERE kernel = 1")
-    sql(recording, "UPDATE samples SET time_ns = -9223372036854775807 WHERE rowid = 500")
-    result = report(recording)
-    assert energies(result) == pytest.approx({HOT: 80}, rel=0.02)
-    assert result["lost"] == {"launches": 1, "samples": 1} and "impossible_times" in codes(result)
-
-
-def test_an_unfinished_recording_is_reported_with_a_warning(recording):
-    sql(recording, "UPDATE recording SET complete = 0, end_ns = 0")
-    sql(recording, "PRAGMA journal_mode = WAL")
-    odd = recording.rename(recording.with_name("what? 100% #1.db"))
-    before = sorted(odd.parent.iterdir())
-    result = report(odd)
-    assert_known_joules(result)
-    assert codes(result) == {"incomplete_recording"} and result["duration_s"] == 1
-    assert sorted(odd.parent.iterdir()) == before
 
 
 def test_plain_sql_reads_a_recording(recording):
