@@ -10,7 +10,7 @@
 #include "base/log.h"
 #include "cli/finding.h"
 #include "cli/options.h"
-#include "output/csv_tables.h"
+#include "output/csv/tables.h"
 #include "output/format.h"
 #include "record/reader.h"
 

@@ -1,4 +1,4 @@
-/* The output formats. A new one is one file, and one row in format.c. */
+/* The output formats. A new one is a folder, with a line in rules.mk, and a row in format.c. */
 #ifndef OUTPUT_FORMAT_H
 #define OUTPUT_FORMAT_H
 

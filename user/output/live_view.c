@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "output/format.h"
-#include "output/row_figures.h"
+#include "output/table/row_figures.h"
 
 #define DEFAULT_HEIGHT 24
 /* The "Tracing" line above, and the cursor's own below. */

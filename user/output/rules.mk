@@ -10,22 +10,19 @@ ifndef PERFETTO
 PERFETTO := $(and $(shell command -v $(PROTOC_C)),$(call has_header,protobuf-c/protobuf-c.h))
 endif
 
-SOURCES += $(addprefix user/output/export/,export.c lanes.c)
+SOURCES += $(wildcard user/output/table/*.c) $(addprefix user/output/export/,export.c lanes.c)
 
 ifeq ($(JSON),1)
 override CPPFLAGS += -DHAVE_JSON
 override LDLIBS += -ljansson
-else
-SOURCES := $(filter-out user/output/json% user/output/%_json.c,$(SOURCES))
+SOURCES += $(wildcard user/output/json/*.c)
 endif
 include user/output/html/rules.mk
 
 ifeq ($(CSV),1)
 override CPPFLAGS += -DHAVE_CSV
 override LDLIBS += -lcsv
-SOURCES += user/output/export/csv.c
-else
-SOURCES := $(filter-out user/output/csv.c,$(SOURCES))
+SOURCES += $(wildcard user/output/csv/*.c) user/output/export/csv.c
 endif
 
 ifeq ($(PERFETTO),1)

@@ -79,17 +79,3 @@ char *text_format_printable(const char *format, va_list arguments)
 	free(raw);
 	return text;
 }
-
-char *text_as_cell(const char *text)
-{
-	char *printable = text_as_printable(text), *cell;
-	const char *first;
-
-	if (!printable)
-		return NULL;
-	first = printable + strspn(printable, " ");
-	if (asprintf(&cell, "%s%s", *first && strchr("=+-@", *first) ? "'" : "", printable) < 0)
-		cell = NULL;
-	free(printable);
-	return cell;
-}

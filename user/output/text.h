@@ -1,5 +1,4 @@
-/* Names are other people's bytes. These make them safe to show, and keep different ones different.
- */
+/* Names are other people's bytes. These make them safe to show. */
 #ifndef OUTPUT_TEXT_H
 #define OUTPUT_TEXT_H
 
@@ -13,7 +12,5 @@ char *text_as_utf8(const char *text);
 char *text_as_printable(const char *text);
 char *text_format_printable(const char *format, va_list arguments)
 	__attribute__((format(printf, 1, 0)));
-/* Printable, and after an apostrophe if a spreadsheet would run it as a formula, quoted or not. */
-char *text_as_cell(const char *text);
 
 #endif

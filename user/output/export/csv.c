@@ -1,12 +1,10 @@
 /* One table of events. Launches and samples have the headings that `import` reads. */
-#include <csv.h>
 #include <inttypes.h>
 #include <math.h>
-#include <string.h>
 
+#include "output/csv/cells.h"
 #include "output/export/exporter.h"
 #include "output/format.h"
-#include "output/text.h"
 
 static const char *const headings[] = {
 	[EXPORT_LAUNCHES] =
@@ -32,12 +30,8 @@ struct table {
 
 static bool add_cell(struct cells *cells, const char *text)
 {
-	char *cell = text_as_cell(text), *quoted = NULL;
-	size_t size = cell ? csv_write(NULL, 0, cell, strlen(cell)) : 0;
+	char *quoted = csv_quote(text);
 
-	if (cell && (quoted = calloc(size + 1, 1)))
-		csv_write(quoted, size, cell, strlen(cell));
-	free(cell);
 	if (quoted && array_push(&cells->texts, quoted))
 		return true;
 	free(quoted);
@@ -74,19 +68,11 @@ static int open_table(const struct export_job *job, void **state)
 	return ok ? 0 : error_no_memory(job->error);
 }
 
-/* Each writes a comma and then the cell, which is empty if the value is unknown. */
+/* After a comma. 0 stands for unknown, which is an empty cell. */
 static void put_integer(FILE *stream, int64_t value)
 {
 	if (value)
 		fprintf(stream, ",%" PRId64, value);
-	else
-		fputc(',', stream);
-}
-
-static void put_real(FILE *stream, double value, int digits)
-{
-	if (isfinite(value))
-		fprintf(stream, ",%.*g", digits, value);
 	else
 		fputc(',', stream);
 }
@@ -105,8 +91,8 @@ static int write_charge(void *state, const struct charge *charge)
 		launch->start_ns, launch->end_ns, table->hosts.texts.items[gpu->host], gpu->number,
 		launch->queue, process->pid, table->commands.texts.items[launch->process],
 		process->in_scope);
-	put_real(stream, charge->basis == CHARGE_UNMEASURED ? NAN : charge->energy_j, 10);
-	put_real(stream, charge->energy_j / charge->time_s, 6);
+	csv_put_real(stream, charge->basis == CHARGE_UNMEASURED ? NAN : charge->energy_j, 10);
+	csv_put_real(stream, charge->energy_j / charge->time_s, 6);
 	fprintf(stream, ",%s,%s,%" PRId64, charge_basis_names[charge->basis],
 		row_timing_names[launch->timing == TIMING_POLLED ? ROW_POLLED : ROW_HARDWARE],
 		launch->error_ns);
@@ -152,11 +138,11 @@ static int write_sample(void *state, const struct sample *sample)
 	if (export_sample_j(catalog, sample, &energy_j))
 		fprintf(stream, "%.6Lf", energy_j);
 	put_integer(stream, sample->device_ns);
-	put_real(stream, sample->power_w, 6);
-	put_real(stream, sample->temperature_c, 6);
-	put_real(stream, sample->clock_mhz, 6);
-	put_real(stream, sample->busy_percent, 6);
-	put_real(stream, sample->throttled, 1);
+	csv_put_real(stream, sample->power_w, 6);
+	csv_put_real(stream, sample->temperature_c, 6);
+	csv_put_real(stream, sample->clock_mhz, 6);
+	csv_put_real(stream, sample->busy_percent, 6);
+	csv_put_real(stream, sample->throttled, 1);
 	fprintf(stream, ",%s,%s\n", table->kinds.texts.items[sample->sensor],
 		parent ? table->sensors.texts.items[parent - 1] : "");
 	if (!table->sensor_seen[sample->sensor])
@@ -171,7 +157,7 @@ static void put_process(const struct table *table, uint32_t id)
 
 	fprintf(table->job->stream, ",%s,%" PRIu32 ",%s", table->hosts.texts.items[process->host],
 		process->pid, table->commands.texts.items[id]);
-	put_real(table->job->stream, process->rank ? process->rank - 1.0 : NAN, 10);
+	csv_put_real(table->job->stream, process->rank ? process->rank - 1.0 : NAN, 10);
 }
 
 static int write_call(void *state, const struct host_call *call)
@@ -197,7 +183,7 @@ static int write_value(void *state, const struct host_value *value)
 		return 0;
 	fprintf(stream, "%" PRId64, value->time_ns);
 	put_process(table, value->process);
-	put_real(stream, value->value, 17);
+	csv_put_real(stream, value->value, 17);
 	fprintf(stream, ",%s\n", table->variables.texts.items[value->variable]);
 	return 0;
 }

@@ -23,7 +23,7 @@ export function fill(parent, children) {
   return parent;
 }
 
-/** @param {string} selector of something that report.html has */
+/** @param {string} selector of something that the page's HTML has */
 export function find(selector) {
   return /** @type {HTMLElement} */ (document.querySelector(selector));
 }

@@ -1,10 +1,14 @@
 #include "output/html/packing.h"
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
 #define ZLIB_CONST
 #include <zlib.h>
+
+#define GAP "@DATA@"
 
 struct packing {
 	FILE *page;
@@ -69,7 +73,8 @@ static int close_packed(void *cookie)
 	return status == Z_STREAM_END ? 0 : EOF;
 }
 
-FILE *packing_open(FILE *page)
+/* A stream that packs what it is given into `page`, which stays open. */
+static FILE *packing_open(FILE *page)
 {
 	static const cookie_io_functions_t functions = { .write = write_packed,
 							 .close = close_packed };
@@ -88,4 +93,22 @@ FILE *packing_open(FILE *page)
 		free(packing);
 	}
 	return stream;
+}
+
+int packing_print_page(const char *template, int (*print)(const void *data, FILE *stream),
+		       const void *data, FILE *page)
+{
+	const char *gap = strstr(template, GAP);
+	FILE *packed;
+	bool failed;
+
+	fwrite(template, 1, gap - template, page);
+	packed = packing_open(page);
+	if (!packed)
+		return -1;
+	failed = print(data, packed) || ferror(packed);
+	if (fclose(packed) || failed)
+		return -1;
+	fputs(gap + strlen(GAP), page);
+	return 0;
 }

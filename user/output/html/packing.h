@@ -7,10 +7,18 @@
 
 #include <stdio.h>
 
+/* Defines `name` as the text of a page that `assemble` has made. */
+#define PACKING_TEMPLATE(name, file)                                                               \
+	extern const char name[];                                                                  \
+	__asm__(".pushsection .rodata\n" #name ": .incbin \"" TEMPLATES "/" file "\"\n"            \
+		".byte 0\n"                                                                        \
+		".popsection")
+
 /*
- * A stream that packs what it is given into `page`, which stays open. It, and closing it, fail only
+ * Prints the template, and in its gap whatever `print` makes of `data`. Both return nonzero only
  * when memory runs out; write errors are left on `page`.
  */
-FILE *packing_open(FILE *page);
+int packing_print_page(const char *template, int (*print)(const void *data, FILE *stream),
+		       const void *data, FILE *page);
 
 #endif

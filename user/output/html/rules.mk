@@ -1,20 +1,28 @@
-# The page holds the JSON report, deflated. HTML=0 leaves it out.
+# Two pages, a folder each. Both hold deflated JSON. HTML=0 leaves them out.
 ifndef HTML
 HTML := $(call has_header,zlib.h)
 endif
 
 ifeq ($(JSON)$(HTML),11)
-HTML_TEMPLATE := $(BUILD)/generated/report.html
-HTML_MODULES  := $(filter-out %/main.js,$(sort $(wildcard user/output/html/*.js)))
-
-override CPPFLAGS += -DHAVE_HTML -DHTML_TEMPLATE='"$(HTML_TEMPLATE)"'
+override CPPFLAGS += -DHAVE_HTML -DTEMPLATES='"$(BUILD)/generated"'
 override LDLIBS += -lz
-SOURCES += $(wildcard user/output/html/*.c)
+SOURCES += $(wildcard user/output/html/*.c user/output/html/*/*.c)
 
-$(HTML_TEMPLATE): $(addprefix user/output/html/,assemble report.html report.css) $(HTML_MODULES) \
-		user/output/html/main.js
+TITLE_report  := GPU energy report
+TITLE_compare := GPU energy by setting
+
+# What `assemble` takes after the title, in its order.
+page_parts = $(1)/body.html \
+	$(filter-out %/main.js,$(foreach folder,user/output/html $(1), \
+		$(sort $(wildcard $(folder)/*.css $(folder)/*.js)))) $(1)/main.js
+
+$(BUILD)/generated/%.html: user/output/html/assemble user/output/html/page.html
 	@echo "  PAGE    $@"; mkdir -p $(@D)
-	$(Q)$^ > $@
+	$(Q)$< '$(TITLE_$*)' $(call page_parts,user/output/html/$*) > $@
 
-$(foreach kind,obj sanitized,$(BUILD)/$(kind)/user/output/html/html.o): $(HTML_TEMPLATE)
+define page_rules
+$(BUILD)/generated/$(1).html: $(call page_parts,user/output/html/$(1))
+$(foreach kind,obj sanitized,$(BUILD)/$(kind)/user/output/html/$(1)/$(1).o): $(BUILD)/generated/$(1).html
+endef
+$(foreach page,report compare,$(eval $(call page_rules,$(page))))
 endif

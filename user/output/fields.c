@@ -1,0 +1,82 @@
+#include "output/fields.h"
+
+#include <math.h>
+
+const char *const statistic_names[] = { "mean", "min", "median", "p95", "max", "variation" };
+
+const char *const state_names[] = {
+	[STATE_ALL] = "all",       [STATE_RUNNING] = "running",     [STATE_SPIKE] = "spike",
+	[STATE_AT_CAP] = "at_cap", [STATE_THROTTLED] = "throttled",
+};
+
+const char *const gauge_names[] = {
+	[GAUGE_CLOCK_MHZ] = "clock_mhz",
+	[GAUGE_TEMPERATURE_C] = "temperature_c",
+	[GAUGE_BUSY_PERCENT] = "busy_percent",
+};
+
+const char *const domain_names[] = { [DOMAIN_CPU] = "cpu", [DOMAIN_NODE] = "node" };
+const char *const domain_figure_names[] = { "energy_j", "energy_low_j", "energy_high_j" };
+
+const char *const domain_basis_names[] = {
+	[DOMAIN_UNMEASURED] = "unmeasured",
+	[DOMAIN_INTERPOLATED] = "interpolated",
+	[DOMAIN_MEASURED] = "measured",
+};
+
+static struct call_spread spread_of(const char *name, const struct distribution *distribution,
+				    double unit)
+{
+	struct bin bars[FIELDS_MAX_BARS];
+	struct call_spread spread = {
+		.name = name,
+		.calls = distribution->count,
+		.statistics = { distribution->count ? unit * distribution->mean : NAN,
+				unit * distribution_quantile(distribution, 0),
+				unit * distribution_quantile(distribution, 0.5),
+				unit * distribution_quantile(distribution, 0.95),
+				unit * distribution_quantile(distribution, 1),
+				distribution_variation(distribution) },
+		.bar_count = distribution_bars(distribution, bars, FIELDS_MAX_BARS),
+	};
+
+	for (size_t i = 0; i < spread.bar_count; i++) {
+		spread.edges[i] = unit * bars[i].low;
+		spread.edges[i + 1] = unit * bars[i].high;
+		spread.counts[i] = bars[i].count;
+	}
+	return spread;
+}
+
+struct call_spread fields_histogram(const struct profile_row *row, size_t index)
+{
+	const struct row_histograms *histograms = &row->histograms;
+
+	switch (index) {
+	case 0:
+		return spread_of("call_j", &histograms->energy_mj, 1e-3);
+	case 1:
+		return spread_of("call_w", &histograms->power_w, 1);
+	case 2:
+		return spread_of("call_s", &histograms->duration_us, 1e-6);
+	default:
+		return spread_of("item_j", &histograms->item_nj, 1e-9);
+	}
+}
+
+struct call_spread fields_delay(const struct profile_row *row)
+{
+	return spread_of("delay_s", &row->waits.delay_us, 1e-6);
+}
+
+bool surroundings_apply(const struct profile *profile)
+{
+	return profile->by == BY_REGION || profile->by == BY_JOB;
+}
+
+double domain_figure(const struct domain_energy *energy, int figure)
+{
+	const double figures[DOMAIN_FIGURES] = { energy->energy_j, energy->low_j, energy->high_j };
+
+	return energy->basis == DOMAIN_UNMEASURED ? NAN : figures[figure];
+}

@@ -1,0 +1,37 @@
+/* What JSON and CSV have in common: names, and values in SI units. An unknown one is NAN. */
+#ifndef OUTPUT_FIELDS_H
+#define OUTPUT_FIELDS_H
+
+#include "base/profile.h"
+
+#define FIELDS_MAX_BARS 32
+#define FIELDS_HISTOGRAMS 4
+#define FIELDS_STATISTICS 6
+#define DOMAIN_FIGURES 3
+
+/* How one quantity is distributed over a row's calls. */
+struct call_spread {
+	const char *name;
+	uint64_t calls;
+	double statistics[FIELDS_STATISTICS];
+	size_t bar_count;
+	/* Bar i holds edges[i] <= value < edges[i + 1]. */
+	double edges[FIELDS_MAX_BARS + 1];
+	uint64_t counts[FIELDS_MAX_BARS];
+};
+
+struct call_spread fields_histogram(const struct profile_row *row, size_t index);
+struct call_spread fields_delay(const struct profile_row *row);
+
+/* Whether the rows have CPU and node energy. */
+bool surroundings_apply(const struct profile *profile);
+double domain_figure(const struct domain_energy *energy, int figure);
+
+extern const char *const domain_names[DOMAIN_COUNT];
+extern const char *const domain_basis_names[];
+extern const char *const domain_figure_names[DOMAIN_FIGURES];
+extern const char *const statistic_names[FIELDS_STATISTICS];
+extern const char *const state_names[STATE_COUNT];
+extern const char *const gauge_names[GAUGE_COUNT];
+
+#endif

@@ -1,0 +1,131 @@
+/** What the timeline's lanes share: a surface that maps time to pixels, ticks, and searching. */
+import { instant } from "../figures.js";
+
+/** @import { Span, Kernel } from "./data.js" */
+/** @import { Child } from "../dom.js" */
+
+/** @typedef {Set<Kernel | undefined>} Highlight the kernels that are not dimmed */
+
+/**
+ * @typedef {object} Lane
+ * @property {string} kind its class
+ * @property {number} height in pixels
+ * @property {(view: Span) => Child[]} caption
+ * @property {(surface: Surface, highlight?: Highlight) => void} draw
+ * @property {(near: Span, y: number) => Child[]} describe what lies under the pointer
+ */
+
+export const INK = "#1b2430";
+export const MUTED = "#5d6877";
+export const RULE = "#e2e6ec";
+export const WASH = "#f5f7fa";
+const TICK_SPACING = 110;
+
+/**
+ * The smallest of 1, 2 and 5 times a power of ten that is at least this.
+ * @param {number} least
+ */
+export function roundStep(least) {
+  const decade = 10 ** Math.floor(Math.log10(least));
+  return decade * ([1, 2, 5].find((factor) => factor * decade >= least) ?? 10);
+}
+
+/**
+ * The index of the first item that passes, where all later ones pass too.
+ * @template Item
+ * @param {Item[]} items
+ * @param {(item: Item) => boolean} passes
+ */
+export function firstPassing(items, passes) {
+  let low = 0;
+  for (let high = items.length; low < high;) {
+    const middle = (low + high) >> 1;
+    if (passes(items[middle])) high = middle;
+    else low = middle + 1;
+  }
+  return low;
+}
+
+/**
+ * @template {Span} Item
+ * @param {Item[]} items in order, and not overlapping each other
+ * @param {Span} span
+ */
+export function touching(items, { fromS, toS }) {
+  return items.slice(
+    firstPassing(items, (item) => item.toS > fromS),
+    firstPassing(items, (item) => item.fromS >= toS),
+  );
+}
+
+/** @type {(a: Span, b: Span) => number} */
+export const overlapS = (a, b) => Math.max(Math.min(a.toS, b.toS) - Math.max(a.fromS, b.fromS), 0);
+
+/** A cleared canvas, drawn on in CSS pixels. */
+export class Surface {
+  /**
+   * @param {HTMLCanvasElement} canvas
+   * @param {Span} view
+   */
+  constructor(canvas, view) {
+    this.view = view;
+    this.width = canvas.clientWidth;
+    this.height = canvas.clientHeight;
+    this.pixelS = (view.toS - view.fromS) / this.width;
+    this.tickS = roundStep(TICK_SPACING * this.pixelS);
+    canvas.width = Math.round(this.width * devicePixelRatio);
+    canvas.height = Math.round(this.height * devicePixelRatio);
+    this.pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
+    this.pen.scale(devicePixelRatio, devicePixelRatio);
+    this.pen.font = "11px Inter, system-ui, sans-serif";
+    this.pen.textBaseline = "middle";
+  }
+
+  /** @param {number} timeS */
+  x(timeS) {
+    return (timeS - this.view.fromS) / this.pixelS;
+  }
+
+  /** @param {number} x */
+  column(x) {
+    const fromS = this.view.fromS + x * this.pixelS;
+    return { fromS, toS: fromS + this.pixelS };
+  }
+
+  ticks() {
+    const first = Math.ceil(this.view.fromS / this.tickS);
+    const length = Math.floor(this.view.toS / this.tickS) - first + 1;
+    return Array.from({ length }, (_, i) => (first + i) * this.tickS);
+  }
+
+  /** @type {(colour: string, x: number, y: number, width: number, height: number) => void} */
+  box(colour, x, y, width, height) {
+    this.pen.fillStyle = colour;
+    this.pen.fillRect(x, y, width, height);
+  }
+
+  /** @type {(colour: string, text: string, x: number, y: number) => void} */
+  write(colour, text, x, y) {
+    this.pen.fillStyle = colour;
+    this.pen.fillText(text, x, y);
+  }
+}
+
+/** @returns {Lane} */
+export function axisLane() {
+  return {
+    kind: "axis",
+    height: 22,
+    caption: () => [],
+    describe: () => [],
+    draw(surface) {
+      for (const timeS of surface.ticks()) {
+        const text = instant(timeS, surface.tickS);
+        const x = Math.round(surface.x(timeS));
+        const width = surface.pen.measureText(text).width;
+        surface.box(MUTED, x, 2, 1, 4);
+        surface.write(MUTED, text, Math.max(Math.min(x - width / 2, surface.width - width), 0), 14);
+      }
+    },
+  };
+}

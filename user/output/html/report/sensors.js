@@ -1,0 +1,100 @@
+/** Where each sensor's energy went. */
+import { element, fill, find, plainTable, printable, styled, swatch } from "../dom.js";
+import { UNKNOWN, duration, fixed, significant, total } from "../figures.js";
+import { SHADE_COLOURS, SHADE_NEIGHBOUR } from "./shades.js";
+
+/** @import { Json } from "./data.js" */
+
+function energyParts() {
+  return [
+    { key: "kernels_j", heading: "Kernels", colour: "#27406b", meaning: "Of the traced processes" },
+    {
+      key: "others_j",
+      heading: "Others",
+      colour: SHADE_COLOURS[SHADE_NEIGHBOUR],
+      meaning: "Other processes' kernels",
+    },
+    {
+      key: "idle_j",
+      heading: "Idle",
+      colour: "#c3cbd6",
+      meaning: "The baseline of GPUs that ran nothing",
+    },
+    {
+      key: "unattributed_j",
+      heading: "Unattributed",
+      colour: "#e9b949",
+      meaning: "The signed difference from the baseline while no known kernel ran",
+    },
+  ];
+}
+
+/**
+ * CPU and node sensors have a total only.
+ * @param {Json} sensor
+ */
+export const isOfGpus = (sensor) => sensor.kind === "gpu" || sensor.gpus.length > 0;
+
+/** @type {(report: Json) => (sensor: Json) => string} */
+export function sensorNamer({ sensors }) {
+  const severalHosts = sensors.some(
+    (/** @type {Json} */ sensor) => sensor.host !== sensors[0].host,
+  );
+  return (sensor) => printable(severalHosts ? `${sensor.host}:${sensor.id}` : sensor.id);
+}
+
+/**
+ * A negative part has no place in a bar, and shows in its column only.
+ * @param {Json} sensor
+ */
+function partsBar(sensor) {
+  const allJ = total(energyParts(), ({ key }) => Math.max(sensor[key], 0));
+  return element(
+    "div.stack",
+    ...energyParts().map(
+      ({ key, colour }) =>
+        sensor[key] > 0 &&
+        styled(element("div"), { width: `${(100 * sensor[key]) / allJ}%`, background: colour }),
+    ),
+  );
+}
+
+/** @param {Json} report */
+export function showSensors(report) {
+  /** @type {(sensor: Json, key: string) => string} */
+  const inJoules = (sensor, key) =>
+    sensor.energy_j > 0 ? significant(Math.abs(sensor[key]) < 1e-7 ? 0 : sensor[key], 4) : UNKNOWN;
+  /** @type {import("../dom.js").Column<Json>[]} */
+  const columns = [
+    { heading: "Sensor", classes: ".text", cell: sensorNamer(report) },
+    {
+      heading: "Measures",
+      classes: ".text.quiet",
+      cell: (sensor) =>
+        sensor.gpus.length ? `GPU ${sensor.gpus.join("+")}` : printable(sensor.kind),
+    },
+    { heading: "", classes: ".wide", cell: (sensor) => isOfGpus(sensor) && partsBar(sensor) },
+    { heading: "Joules", cell: (sensor) => inJoules(sensor, "energy_j") },
+    ...energyParts().map(({ key, heading, colour, meaning }) => ({
+      heading: element("span", swatch(colour), heading),
+      meaning,
+      cell: (/** @type {Json} */ sensor) => (isOfGpus(sensor) ? inJoules(sensor, key) : UNKNOWN),
+    })),
+    {
+      heading: "Baseline",
+      classes: ".quiet",
+      cell: (sensor) =>
+        isOfGpus(sensor) ? `${fixed(sensor.baseline_w, 1)} W, ${sensor.baseline_source}` : UNKNOWN,
+    },
+    {
+      heading: "Read",
+      classes: ".text.quiet",
+      cell: (sensor) => `${printable(sensor.source)}, every ${duration(sensor.period_ms / 1e3)}`,
+    },
+  ];
+  if (!report.sensors.length) return;
+  fill(find("#sensors"), [
+    element("h2", "Where each sensor's energy went"),
+    plainTable(columns, report.sensors),
+  ]);
+}

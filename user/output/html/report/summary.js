@@ -1,0 +1,92 @@
+/** The top and the bottom of the page: what was measured, the totals, and how far to trust them. */
+import { fill, find, printable } from "../dom.js";
+import { UNKNOWN, counted, duration, fixed, joules, percent, total } from "../figures.js";
+import { showHead } from "../page.js";
+import { hasEnergy, rowsJoules } from "./rows.js";
+import { isOfGpus } from "./sensors.js";
+
+/** @import { Data, Json } from "./data.js" */
+
+const LISTED_NAMES = 3;
+
+/** @type {(names: string[], noun: string) => string} */
+function listOrCount(names, noun) {
+  const different = [...new Set(names)].filter(Boolean);
+  return different.length > LISTED_NAMES
+    ? counted(different.length, noun)
+    : printable(different.join(", "));
+}
+
+/** @param {Data} data */
+function subjectOf({ report, recordings, leftOut }) {
+  /** @type {Map<string, number>} */
+  const models = new Map();
+  for (const { model, gpus } of report.sensors) {
+    if (gpus.length) models.set(model, (models.get(model) ?? 0) + gpus.length);
+  }
+  return [
+    ...[...models].map(([model, count]) =>
+      model ? `${count} × ${printable(model)}` : counted(count, "GPU"),
+    ),
+    listOrCount(
+      report.sensors.map((/** @type {Json} */ sensor) => sensor.host),
+      "host",
+    ),
+    leftOut
+      ? counted(recordings.length + leftOut, "recording")
+      : listOrCount(
+          recordings.map(({ path }) => path),
+          "recording",
+        ),
+    "from_s" in report &&
+      `only from ${report.from_s} s${report.to_s === null ? " on" : ` to ${report.to_s} s`}`,
+  ]
+    .filter(Boolean)
+    .join(" · ");
+}
+
+/** @param {Json} report */
+function totalsOf(report) {
+  const measuredJ = total(report.sensors.filter(isOfGpus), (sensor) => sensor.energy_j);
+  const known = !report.rows.length || report.rows.some(hasEnergy);
+  return {
+    "GPU energy": measuredJ > 0 ? joules(measuredJ) : UNKNOWN,
+    "In kernels": known ? joules(rowsJoules(report)) : UNKNOWN,
+    Duration: duration(report.duration_s),
+    "Kernel calls": fixed(total(report.rows, (row) => row.calls) + report.hidden.calls),
+  };
+}
+
+/** @param {Json} lost */
+const losses = ({ launches, samples }) =>
+  `${counted(launches, "launch", "launches")}, ${counted(samples, "sample")}`;
+
+/** @param {Json} report */
+function warningsOf({ lost, warnings }) {
+  const anyLost = lost.launches > 0 || lost.samples > 0;
+  return anyLost ? [{ code: "lost", message: losses(lost) }, ...warnings] : warnings;
+}
+
+/** @param {Json} report */
+function captureOf({ lost, capture, method }) {
+  return [
+    `Lost: ${losses(lost)}. `,
+    capture.ring_only_launches > 0 &&
+      "Seen only in the ring, so with no thread: " +
+        `${fixed(capture.ring_only_launches)} of ${fixed(capture.launches)} launches. `,
+    capture.compared_ns > 0 &&
+      "Polled times differ from hardware times by " +
+        `${percent(capture.disagreement_ns / capture.compared_ns)}, ` +
+        `over ${duration(capture.compared_ns / 1e9)} of kernels. `,
+    capture.process_ns > 0 &&
+      "Estimated slowdown of the launching threads: " +
+        `${percent((capture.probe_cost_ns + capture.timestamp_cost_ns) / capture.process_ns, 2)}. `,
+    `Made by gpuenergy-trace, with the method “${method}”.`,
+  ];
+}
+
+/** @param {Data} data */
+export function showSummary(data) {
+  showHead(subjectOf(data), totalsOf(data.report), warningsOf(data.report));
+  fill(find("#capture"), captureOf(data.report));
+}

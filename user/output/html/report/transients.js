@@ -1,0 +1,131 @@
+/** Each sensor's peak and time at its limits, and the highest spikes. */
+import { element, fill, find, plainTable, printable } from "../dom.js";
+import { UNKNOWN, duration, fixed, instant, joules, percent, watts } from "../figures.js";
+import { sensorNamer } from "./sensors.js";
+
+/** @import { Data, Json, Span } from "./data.js" */
+/** @import { Column } from "../dom.js" */
+
+const LISTED_SPIKES = 10;
+/** Less host-timed time than this share is a hiccup of the firmware's clock. */
+const HOST_TIMED_NOTICE = 0.05;
+/** A spike is shown with this many of its lengths on each side. */
+const SPIKE_MARGIN = 5;
+
+/** @param {Json} state */
+function timeInState({ time_s: timeS, known_s: knownS, clock_mhz: clockMhz }) {
+  if (timeS === null) return "unknown";
+  if (!timeS) return "never";
+  const clock = clockMhz === null ? "" : `, at ${fixed(clockMhz)} MHz`;
+  return `${duration(timeS)}, ${percent(timeS / knownS)}${clock}`;
+}
+
+/**
+ * @param {(item: Json) => Json} gaugesOf
+ * @param {string} meaning
+ * @returns {Column<Json>[]}
+ */
+function gaugeColumns(gaugesOf, meaning) {
+  return Object.entries({ MHz: "clock_mhz", "°C": "temperature_c", "Busy %": "busy_percent" }).map(
+    ([heading, key]) => ({
+      heading,
+      meaning,
+      classes: ".quiet",
+      cell: (item) => fixed(gaugesOf(item)[key]),
+    }),
+  );
+}
+
+/** @type {(nameOf: (sensor: Json) => string) => Column<Json>[]} */
+const limitColumns = (nameOf) => [
+  { heading: "Sensor", classes: ".text", cell: nameOf },
+  { heading: "Peak", cell: ({ transients }) => watts(transients.peak_w) },
+  {
+    heading: "Over",
+    classes: ".quiet",
+    cell: ({ transients }) => duration(transients.peak_length_s),
+    meaning: "The peak is the highest mean over this long",
+  },
+  {
+    heading: "Steady",
+    cell: ({ transients }) => watts(transients.steady_w),
+    meaning: "The usual power while kernels run",
+  },
+  {
+    heading: "Cap",
+    cell: ({ transients }) => (transients.cap_w === null ? "unknown" : watts(transients.cap_w)),
+  },
+  { heading: "At the cap", cell: ({ transients }) => timeInState(transients.states.at_cap) },
+  { heading: "Throttled", cell: ({ transients }) => timeInState(transients.states.throttled) },
+  { heading: "Spikes", cell: ({ transients }) => fixed(transients.spikes.count) },
+  {
+    heading: "Their excess",
+    meaning: "Joules above the steady level",
+    cell: ({ transients: { spikes } }) => (spikes.count ? joules(spikes.excess_j) : UNKNOWN),
+  },
+  ...gaugeColumns((sensor) => sensor.transients.states.running, "The mean while kernels run"),
+];
+
+/**
+ * @param {Data} data
+ * @param {((host: string, span: Span) => void) | undefined} reveal
+ * @returns {Column<Json>[]}
+ */
+function spikeColumns({ report, kernels }, reveal) {
+  const nameOf = sensorNamer(report);
+  /** @param {Json} spike */
+  const when = ({ sensor, at_s: atS, length_s: lengthS }) => {
+    const span = { fromS: atS - SPIKE_MARGIN * lengthS, toS: atS + (SPIKE_MARGIN + 1) * lengthS };
+    if (!reveal) return instant(atS, 1e-3);
+    const button = element("button", instant(atS, 1e-3));
+    button.addEventListener("click", () => reveal(sensor.host, span));
+    return button;
+  };
+  return [
+    { heading: "Highest spikes", classes: ".text", cell: (spike) => nameOf(spike.sensor) },
+    { heading: "At", cell: when },
+    { heading: "Length", cell: (spike) => duration(spike.length_s) },
+    { heading: "Peak", cell: (spike) => watts(spike.peak_w) },
+    { heading: "Steady", cell: (spike) => watts(spike.steady_w) },
+    ...gaugeColumns((spike) => spike, "At its peak"),
+    {
+      heading: "Cause",
+      classes: ".text.wide",
+      cell: ({ kernel }) =>
+        kernel === null
+          ? "none stands out"
+          : element("span.name", kernels.get(kernel)?.label ?? printable(kernel)),
+    },
+  ];
+}
+
+/**
+ * @param {Data} data
+ * @param {(host: string, span: Span) => void} reveal shows a time in the timeline
+ */
+export function showTransients(data, reveal) {
+  /** @type {Json[]} */
+  const sensors = data.report.sensors.filter((/** @type {Json} */ sensor) => sensor.transients);
+  const spikes = sensors
+    .flatMap((sensor) =>
+      sensor.transients.spikes.highest.map((/** @type {Json} */ spike) => ({ ...spike, sensor })),
+    )
+    .sort((a, b) => b.peak_w - a.peak_w)
+    .slice(0, LISTED_SPIKES);
+  const hostTimed = sensors.some(
+    ({ transients }) => transients.host_timed_s > HOST_TIMED_NOTICE * transients.states.all.time_s,
+  );
+  if (!sensors.length) return;
+  fill(find("#transients"), [
+    element("h2", "Transients"),
+    plainTable(limitColumns(sensorNamer(data.report)), sensors),
+    hostTimed &&
+      element(
+        "p.note",
+        "Some readings have only the host's times, so briefer peaks are averaged away.",
+      ),
+    // A merged report does not say which recording a spike is from.
+    spikes.length > 0 &&
+      plainTable(spikeColumns(data, data.recordings.length === 1 ? reveal : undefined), spikes),
+  ]);
+}

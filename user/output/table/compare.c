@@ -1,0 +1,236 @@
+/* A comparison for people: each case against the first, in all and then by kernel. */
+#include <math.h>
+#include <string.h>
+
+#include "output/format.h"
+#include "output/table/compare_cells.h"
+#include "output/table/compare_choice.h"
+
+#define WARNINGS_OF_A_KIND 2
+
+static const char *const metric_labels[] = {
+	[METRIC_TIME] = "time (s)",
+	[METRIC_ENERGY] = "energy (J)",
+	[METRIC_EDP] = "energy x time (J s)",
+	[METRIC_POWER] = "power (W)",
+};
+
+/* One case beside the first. */
+struct pairing {
+	const struct comparison *comparison;
+	size_t id;
+	ARRAY(const struct compared_row *) rows; /* that ran in either */
+};
+
+static char *fill_total(const void *data, size_t metric, struct cell *cells)
+{
+	const struct pairing *pairing = data;
+	const struct outcome *first = &pairing->comparison->cases.items->total;
+	const struct outcome *outcome = &pairing->comparison->cases.items[pairing->id].total;
+	const struct difference *difference = &outcome->differences[metric];
+
+	*cells++ = cell_figure(first->spreads[metric].mean);
+	*cells++ = cell_figure(outcome->spreads[metric].mean);
+	*cells++ = cell_change(first, outcome, metric);
+	*cells++ = cell_signed(difference->value);
+	*cells++ = isnan(difference->high)
+			   ? cell_format("-")
+			   : cell_format("+-%s",
+					 cell_figure(difference->high - difference->value).text);
+	*cells++ = cell_format("%s", verdict_names[difference->verdict]);
+	return strdup(metric_labels[metric]);
+}
+
+static void print_total(struct page *page, const struct pairing *pairing)
+{
+	const struct outcome *total = &pairing->comparison->cases.items[pairing->id].total;
+	struct cell name = case_label(pairing->id);
+	struct grid grid = {
+		.columns = { { "A" },
+			     { name.text },
+			     { "CHANGE" },
+			     { "DIFFERENCE" },
+			     { "95%" },
+			     { "VERDICT", .left_aligned = true } },
+		.name_heading = "IN ALL",
+		.row_count = METRIC_COUNT,
+		.fill = fill_total,
+		.data = pairing,
+	};
+
+	page_grid(page, &grid);
+	if (isfinite(total->from_time_j))
+		page_paragraph(page,
+			       "Of the %s J, %s J come from the time and %s J from the power.",
+			       cell_signed(total->differences[METRIC_ENERGY].value).text,
+			       cell_signed(total->from_time_j).text,
+			       cell_signed(total->from_power_j).text);
+}
+
+static char *fill_kernel(const void *data, size_t index, struct cell *cells)
+{
+	const struct pairing *pairing = data;
+	const struct compared_row *row = pairing->rows.items[index];
+	const struct outcome *first = row->outcomes, *outcome = &row->outcomes[pairing->id];
+
+	*cells++ =
+		first->calls ? cell_figure(first->spreads[METRIC_ENERGY].mean) : cell_format("-");
+	*cells++ = outcome->calls ? cell_figure(outcome->spreads[METRIC_ENERGY].mean)
+				  : cell_format("-");
+	if (first->calls && outcome->calls) {
+		*cells++ = cell_marked_change(first, outcome, METRIC_ENERGY);
+		*cells++ = cell_marked_change(first, outcome, METRIC_TIME);
+		*cells++ = cell_marked_change(first, outcome, METRIC_EDP);
+	} else {
+		*cells++ = cell_format("only %s ", case_label(first->calls ? 0 : pairing->id).text);
+		*cells++ = cell_format("- ");
+		*cells++ = cell_format("- ");
+	}
+	*cells++ = cell_signed(outcome->from_time_j);
+	*cells++ = cell_signed(outcome->from_power_j);
+	*cells++ = cell_format("%s", basis_names[MAX(first->basis, outcome->basis)]);
+	return strdup(row->name);
+}
+
+static void print_kernels(struct page *page, struct pairing *pairing)
+{
+	struct cell joules = cell_format("%s (J)", case_label(pairing->id).text);
+	struct grid grid = {
+		.columns = { { "A (J)" },
+			     { joules.text },
+			     { "ENERGY " },
+			     { "TIME " },
+			     { "E x T " },
+			     { "BY TIME" },
+			     { "BY POWER" },
+			     { "BASIS", .left_aligned = true } },
+		.name_heading = "KERNEL",
+		.fill = fill_kernel,
+		.data = pairing,
+	};
+	size_t count;
+
+	array_for_each(row, &pairing->comparison->rows)
+		if (row->outcomes->calls || row->outcomes[pairing->id].calls)
+			page->failed |= !array_push(&pairing->rows, row);
+	count = pairing->rows.count;
+	grid.row_count = page->terminal && count > TERMINAL_KERNELS + 1 ? TERMINAL_KERNELS : count;
+	page_grid(page, &grid);
+	if (grid.row_count < count)
+		page_paragraph(page, "... and %zu more; a pipe or a file gets every row",
+			       count - grid.row_count);
+	array_free(&pairing->rows);
+}
+
+static void describe_case(struct page *page, const struct compared_case *compared, size_t id)
+{
+	struct cell cap = { "" }, clock = { "" };
+
+	if (!isnan(compared->cap_w))
+		cap = cell_format(" capped at %g W", compared->cap_w);
+	if (!isnan(compared->clock_cap_mhz))
+		clock = cell_format(" %s %g MHz", *cap.text ? "and" : "capped at",
+				    compared->clock_cap_mhz);
+
+	page_paragraph(
+		page, "%s = %s: %zu run%s of %.0f calls on %.3g sensor%s%s%s; recorded %s and %s J",
+		case_label(id).text, compared->name, compared->runs, compared->runs == 1 ? "" : "s",
+		compared->total.calls, compared->sensors, compared->sensors == 1 ? "" : "s",
+		cap.text, clock.text, figure_duration(compared->recorded_s).text,
+		cell_figure(compared->recorded_j).text);
+}
+
+static void print_legend(struct page *page, const struct comparison *comparison, bool paired)
+{
+	size_t repeated = 0;
+
+	array_for_each(compared, &comparison->cases)
+		repeated += compared->runs > 1;
+	page_paragraph(
+		page,
+		"In all: %s, on the sensors of the GPUs that ran the kernels. Gaps count; other GPUs and other processes' kernels do not.",
+		comparison->extent == EXTENT_KERNELS ? "from the first kernel to the last"
+						     : "the whole recording");
+	if (paired)
+		page_paragraph(page,
+			       "BY TIME and BY POWER split each kernel's difference, in joules.");
+	if (repeated < comparison->cases.count && !comparison->command)
+		page_paragraph(
+			page,
+			"With a single run of a case, whether a difference is real cannot be known. Record each case five times or so into a folder, and compare the folders.");
+	if (repeated > 1 && comparison->cases.items->runs > 1)
+		page_paragraph(
+			page,
+			"Figures are means. * is real at the 5%% level, allowing for the number of kernels; ~ repeats, but is within the doubt of the attribution. Unproven does not mean equal.");
+}
+
+/* Repeats tend to repeat their warnings. */
+static void print_warnings(struct page *page, const struct comparison *comparison)
+{
+	size_t hidden = 0;
+
+	array_for_each(warning, &comparison->warnings) {
+		size_t alike = 0;
+
+		for (const struct warning *earlier = comparison->warnings.items; earlier < warning;
+		     earlier++)
+			alike += !strcmp(earlier->code, warning->code);
+		if (alike < WARNINGS_OF_A_KIND)
+			page_paragraph(page, "Warning (%s): %s", warning->code, warning->message);
+		else
+			hidden++;
+	}
+	if (hidden)
+		page_paragraph(page, "... and %zu more of those kinds; --format json has them all",
+			       hidden);
+}
+
+static void print_pairing(struct page *page, const struct comparison *comparison, size_t id)
+{
+	struct pairing pairing = { .comparison = comparison, .id = id };
+
+	print_total(page, &pairing);
+	fputc('\n', page->stream);
+	print_kernels(page, &pairing);
+	fputc('\n', page->stream);
+}
+
+static void print_cases(struct page *page, const struct comparison *comparison)
+{
+	for (size_t id = 0; id < comparison->cases.count; id++)
+		describe_case(page, &comparison->cases.items[id], id);
+	fputc('\n', page->stream);
+	for (size_t id = 1; id < comparison->cases.count; id++)
+		print_pairing(page, comparison, id);
+	if (comparison->caps_differ || !isnan(comparison->choice.max_slowdown)) {
+		compare_print_choice(page, comparison);
+		compare_print_sensitivities(page, comparison);
+	}
+	print_legend(page, comparison, true);
+}
+
+/* A sweep has too many cases to show each one's kernels. */
+static void print_sweep(struct page *page, const struct comparison *comparison)
+{
+	size_t best = comparison->choice.best;
+	bool paired = best && best != NO_CASE;
+
+	compare_print_choice(page, comparison);
+	if (paired) {
+		print_kernels(page, &(struct pairing){ .comparison = comparison, .id = best });
+		fputc('\n', page->stream);
+	}
+	compare_print_sensitivities(page, comparison);
+	print_legend(page, comparison, paired);
+	page_paragraph(page, "The recordings and the command's output are in %s.",
+		       comparison->directory);
+}
+
+int compare_print_table(const struct comparison *comparison, FILE *stream)
+{
+	struct page page = page_open(stream);
+
+	(comparison->command ? print_sweep : print_cases)(&page, comparison);
+	print_warnings(&page, comparison);
+	return page.failed ? -1 : 0;
+}

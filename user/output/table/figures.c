@@ -1,0 +1,28 @@
+#include "output/table/figures.h"
+
+#include <math.h>
+
+struct cell figure_joules(double value)
+{
+	double size = fabs(value);
+
+	if (size < 1e-7) /* what rounding leaves of a difference */
+		return cell_format("0");
+	if (size < 0.001 || size >= 1e12)
+		return cell_format("%.1e", value);
+	return cell_format("%.*f", size < 10 ? 3 : size < 100 ? 2 : size < 1000 ? 1 : 0, value);
+}
+
+struct cell figure_duration(double seconds)
+{
+	const char *unit = seconds >= 0.9995 ? "s" : seconds >= 0.9995e-3 ? "ms" : "us";
+	double value = seconds * (*unit == 's' ? 1 : *unit == 'm' ? 1e3 : 1e6);
+
+	return cell_format("%.*f %s", value < 9.995 ? 2 : value < 99.95 ? 1 : 0, value, unit);
+}
+
+struct cell figure_number(double value)
+{
+	return value >= 9999.5 && value < 1e10 ? cell_format("%.0f", value)
+					       : cell_format("%.4g", value);
+}

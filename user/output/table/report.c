@@ -1,0 +1,202 @@
+/* The report for people: the rows, each sensor's books, and how far to trust them. */
+#include "output/table/sections.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "output/format.h"
+
+struct totals {
+	const struct profile *profile;
+	double rows_j;
+	bool one_timing;
+};
+
+struct cell table_grid_range(const struct profile_row *row)
+{
+	if (row->grid_least == row->grid_most)
+		return row->grid_most ? cell_format("%" PRIu64, row->grid_most) : cell_format("?");
+	return cell_format("%s-%s", figure_number(row->grid_least).text,
+			   figure_number(row->grid_most).text);
+}
+
+size_t table_row_count(const struct page *page, const struct profile *profile, size_t limit)
+{
+	size_t count = profile->rows.count;
+
+	return page->terminal && !profile->top && count > limit + 1 ? limit : count;
+}
+
+static struct cell share(const struct totals *totals, double energy_j)
+{
+	return totals->rows_j > 0 ? cell_format("%.1f%%", 100 * energy_j / totals->rows_j)
+				  : cell_format("-");
+}
+
+static char *fill_row(const void *data, size_t index, struct cell *cells)
+{
+	const struct totals *totals = data;
+	const struct profile_row *row = &totals->profile->rows.items[index];
+
+	*cells++ = figure_joules(row->energy_j);
+	*cells++ = figure_interval(row);
+	*cells++ = share(totals, row->energy_j);
+	*cells++ = figure_joules(row->dynamic_j);
+	*cells++ = cell_format("%" PRIu64, row->calls);
+	*cells++ = figure_duration(row->time_s);
+	*cells++ = row->time_s > 0 ? cell_format("%.0f", row->power_w) : cell_format("-");
+	*cells++ = cell_format("%s", row_timing_names[row->timing]);
+	*cells++ = cell_format("%s", basis_names[row->basis]);
+	*cells++ = table_grid_range(row);
+	return figure_row_name(totals->profile, row);
+}
+
+static void print_rows(struct page *page, const struct totals *totals)
+{
+	const struct profile *profile = totals->profile;
+	const struct hidden_rows *hidden = &profile->hidden;
+	size_t count = profile->rows.count;
+	struct grid grid = {
+		.columns = {
+			{ "JOULES" },
+			{ "95%" },
+			{ "SHARE", .drop_order = 2 },
+			{ "DYNAMIC", .drop_order = 1 },
+			{ "CALLS" },
+			{ "TIME", .drop_order = totals->one_timing && !profile->split_by_grid ? 0 : 3 },
+			{ "WATTS" },
+			{ "TIMING", .left_aligned = true, .hidden = totals->one_timing },
+			{ "BASIS", .left_aligned = true },
+			{ "GRID", .hidden = !profile->split_by_grid },
+		},
+		.name_heading = figure_row_heading(profile),
+		.row_count = table_row_count(page, profile, TERMINAL_ROWS),
+		.fill = fill_row,
+		.data = totals,
+	};
+	double rest_j = 0;
+
+	if (count)
+		page_grid(page, &grid);
+	for (size_t i = grid.row_count; i < count; i++)
+		rest_j += profile->rows.items[i].energy_j;
+	if (grid.row_count < count)
+		page_paragraph(page,
+			       "... and %zu more with %s J in all; a pipe or a file gets every row",
+			       count - grid.row_count, figure_joules(rest_j).text);
+	if (hidden->count)
+		page_paragraph(
+			page, "%s: %" PRIu64 " row%s with %s J (%s) in %" PRIu64 " call%s.",
+			count ? "Hidden" : "No kernel passes the filter. Hidden", hidden->count,
+			plural(hidden->count), figure_joules(hidden->energy_j).text,
+			share(totals, hidden->energy_j).text, hidden->calls, plural(hidden->calls));
+	fputc('\n', page->stream);
+}
+
+char *table_sensor_label(const struct profile *profile, const struct profile_sensor *sensor)
+{
+	bool several = false;
+	char *label;
+
+	for (size_t i = 0; !several && i < profile->sensors.count; i++)
+		several = strcmp(profile->sensors.items[i].host, sensor->host) != 0;
+	if (asprintf(&label, "%s%s%s", several ? sensor->host : "", several ? ":" : "",
+		     sensor->id) < 0)
+		return NULL;
+	return label;
+}
+
+static void print_capture(struct page *page, const int64_t tallies[TALLY_COUNT])
+{
+	int64_t launches = tallies[TALLY_LOST_LAUNCHES], samples = tallies[TALLY_LOST_SAMPLES];
+	double cost_ns = (double)tallies[TALLY_PROBE_COST_NS] + tallies[TALLY_TIMESTAMP_COST_NS];
+
+	page_paragraph(page, "Lost: %" PRId64 " launch%s, %" PRId64 " sample%s.", launches,
+		       launches == 1 ? "" : "es", samples, plural(samples));
+	if (tallies[TALLY_RING_ONLY_LAUNCHES])
+		page_paragraph(page,
+			       "Seen only in the ring, so with no thread: %" PRId64 " of %" PRId64
+			       " launches.",
+			       tallies[TALLY_RING_ONLY_LAUNCHES], tallies[TALLY_LAUNCHES]);
+	if (tallies[TALLY_COMPARED_NS])
+		page_paragraph(
+			page,
+			"Polled times differ from hardware times by %.1f%%, over %s of kernels.",
+			100.0 * tallies[TALLY_DISAGREEMENT_NS] / tallies[TALLY_COMPARED_NS],
+			figure_duration(tallies[TALLY_COMPARED_NS] / 1e9).text);
+	if (tallies[TALLY_PROCESS_NS])
+		page_paragraph(page, "Estimated slowdown of the launching threads: %.2f%%.",
+			       100 * cost_ns / tallies[TALLY_PROCESS_NS]);
+}
+
+static struct totals add_up(const struct profile *profile)
+{
+	struct totals totals = { profile, profile->hidden.energy_j, .one_timing = true };
+
+	for (size_t i = 0; i < profile->rows.count; i++) {
+		const struct profile_row *row = &profile->rows.items[i];
+
+		totals.rows_j += row->energy_j;
+		totals.one_timing &= row->timing == profile->rows.items->timing;
+	}
+	return totals;
+}
+
+static void print_headline(struct page *page, const struct totals *totals)
+{
+	const struct profile *profile = totals->profile;
+	struct cell duration = figure_duration(profile->duration_s), from = { "" }, timing = { "" };
+	uint64_t calls = profile->hidden.calls;
+
+	if (profile->from_s > 0 || profile->to_s > 0)
+		from = cell_format(" from %.9g s", profile->from_s);
+	if (!profile->rows.count && !profile->hidden.count) {
+		page_paragraph(page, "No kernels ran in %s%s.", duration.text, from.text);
+		return;
+	}
+	array_for_each(row, &profile->rows)
+		calls += row->calls;
+	if (profile->rows.count)
+		timing = cell_format(
+			"%s timing, ",
+			row_timing_names[totals->one_timing ? profile->rows.items->timing
+							    : ROW_MIXED]);
+	page_paragraph(page, "%s J in %" PRIu64 " kernel call%s over %s%s (%smethod %s)",
+		       figure_joules(totals->rows_j).text, calls, plural(calls), duration.text,
+		       from.text, timing.text, profile->method);
+}
+
+int table_print(const struct profile *profile, FILE *stream)
+{
+	struct page page = page_open(stream);
+	struct totals totals = add_up(profile);
+
+	print_headline(&page, &totals);
+	fputc('\n', stream);
+	if (profile->rows.count || profile->hidden.count)
+		print_rows(&page, &totals);
+	table_print_surroundings(&page, profile);
+	if (profile->imbalances.count)
+		table_print_imbalance(&page, profile);
+	if (profile->works.count)
+		table_print_work(&page, profile);
+	if (profile->details.waits)
+		table_print_waits(&page, profile);
+	if (profile->mpi_ranks.count)
+		table_print_mpi(&page, profile);
+	if (profile->details.histograms)
+		table_print_histograms(&page, profile);
+	if (profile->details.transients)
+		table_print_transients(&page, profile);
+	table_print_sensors(&page, profile);
+	print_capture(&page, profile->tallies);
+	for (size_t i = 0; i < profile->warnings.count; i++)
+		page_paragraph(&page, "Warning (%s): %s", profile->warnings.items[i].code,
+			       profile->warnings.items[i].message);
+	if (profile->advice.count)
+		fputc('\n', stream);
+	for (size_t i = 0; i < profile->advice.count; i++)
+		page_paragraph(&page, "Advice (%s): %s", profile->advice.findings[i].code,
+			       profile->advice.findings[i].message);
+	return page.failed ? -1 : 0;
+}

@@ -1,0 +1,147 @@
+/* The sensors' part of the table: the GPUs' books, the rest of the node, and how they agree. */
+#include "output/table/sections.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+#include "output/format.h"
+
+/* Some of the profile's sensors. */
+struct listing {
+	const struct profile *profile;
+	ARRAY(size_t) indices;
+};
+
+static bool is_of_gpus(const struct profile_sensor *sensor)
+{
+	return sensor->gpus.count || !strcmp(sensor->kind, "gpu");
+}
+
+static struct cell known_joules(const struct profile_sensor *sensor, double energy_j)
+{
+	return sensor->energy_j > 0 ? figure_joules(energy_j) : cell_format("?");
+}
+
+static char *fill_books(const void *data, size_t index, struct cell *cells)
+{
+	const struct listing *listing = data;
+	const struct profile_sensor *sensor =
+		&listing->profile->sensors.items[listing->indices.items[index]];
+
+	*cells++ = known_joules(sensor, sensor->energy_j);
+	*cells++ = known_joules(sensor, sensor->kernels_j);
+	*cells++ = known_joules(sensor, sensor->others_j);
+	*cells++ = known_joules(sensor, sensor->idle_j);
+	*cells++ = known_joules(sensor, sensor->unattributed_j);
+	return table_sensor_label(listing->profile, sensor);
+}
+
+static void describe_gpus(struct page *page, const struct profile *profile,
+			  const struct profile_sensor *sensor)
+{
+	char *name = table_sensor_label(profile, sensor), gpus[128] = "";
+	const char *model = sensor->model ? sensor->model : "";
+	size_t used = 0;
+
+	array_for_each(number, &sensor->gpus)
+		if (used + sizeof("GPU 4294967295") < sizeof(gpus))
+			used += sprintf(gpus + used, "%s%" PRIu32, used ? "+" : "GPU ", *number);
+	page->failed |= !name;
+	if (name)
+		page_paragraph(page, "%s: %s%s%s; %s every %.3g ms; baseline %.1f W (%s)%s%s", name,
+			       used ? gpus : sensor->kind, *model ? ", " : "", model,
+			       sensor->source, sensor->period_ms, sensor->baseline_w,
+			       baseline_source_names[sensor->baseline_source],
+			       sensor->parent ? "; part of " : "", sensor->parent ?: "");
+	free(name);
+}
+
+static void print_books(struct page *page, const struct listing *listing)
+{
+	page_grid(page, &(struct grid){
+				.columns = { { "JOULES" },
+					     { "= KERNELS" },
+					     { "+ OTHERS" },
+					     { "+ IDLE" },
+					     { "+ UNATTRIBUTED" } },
+				.name_heading = "SENSOR",
+				.row_count = listing->indices.count,
+				.fill = fill_books,
+				.data = listing,
+			});
+	fputc('\n', page->stream);
+	array_for_each(index, &listing->indices)
+		describe_gpus(page, listing->profile, &listing->profile->sensors.items[*index]);
+}
+
+static char *fill_total(const void *data, size_t index, struct cell *cells)
+{
+	const struct listing *listing = data;
+	const struct profile_sensor *sensor =
+		&listing->profile->sensors.items[listing->indices.items[index]];
+	char *label = table_sensor_label(listing->profile, sensor), *name;
+
+	*cells++ = known_joules(sensor, sensor->energy_j);
+	*cells++ = sensor->measured_s > 0
+			   ? cell_format("%.0f", sensor->energy_j / sensor->measured_s)
+			   : cell_format("?");
+	*cells++ = sensor->measured_s > 0 ? figure_duration(sensor->measured_s) : cell_format("?");
+	*cells++ =
+		sensor->period_ms > 0 ? figure_duration(sensor->period_ms / 1e3) : cell_format("?");
+	*cells++ = cell_format("%s", sensor->integrated_s > 0 ? "power" : "counter");
+	*cells++ = cell_format("%s", !strcmp(sensor->kind, "cpu") || !strcmp(sensor->kind, "node")
+					     ? sensor->kind
+					     : "meter");
+	if (!label || !sensor->parent)
+		return label;
+	if (asprintf(&name, "%s, part of %s", label, sensor->parent) < 0)
+		name = NULL;
+	free(label);
+	return name;
+}
+
+static void print_totals(struct page *page, const struct listing *listing)
+{
+	page_grid(page, &(struct grid){
+				.columns = { { "JOULES" },
+					     { "WATTS" },
+					     { "TIME", .drop_order = 3 },
+					     { "EVERY", .drop_order = 1 },
+					     { "FROM", .left_aligned = true, .drop_order = 2 },
+					     { "KIND", .left_aligned = true } },
+				.name_heading = "SENSOR",
+				.row_count = listing->indices.count,
+				.fill = fill_total,
+				.data = listing,
+			});
+	page_paragraph(
+		page,
+		"These measure whatever ran on the host. They overlap, so do not add them up.");
+	fputc('\n', page->stream);
+}
+
+void table_print_sensors(struct page *page, const struct profile *profile)
+{
+	struct listing gpus = { .profile = profile }, others = gpus;
+	size_t left_out = 0;
+
+	for (size_t i = 0; i < profile->sensors.count; i++) {
+		struct listing *listing = is_of_gpus(&profile->sensors.items[i]) ? &gpus : &others;
+
+		if (page->terminal && listing->indices.count == TERMINAL_ROWS)
+			left_out++;
+		else
+			page->failed |= !array_push(&listing->indices, i);
+	}
+	if (others.indices.count)
+		print_totals(page, &others);
+	table_print_agreements(page, profile);
+	if (gpus.indices.count)
+		print_books(page, &gpus);
+	if (left_out)
+		page_paragraph(page, "%zu more sensor%s; a pipe or a file gets them all.", left_out,
+			       plural(left_out));
+	array_free(&gpus.indices);
+	array_free(&others.indices);
+}
