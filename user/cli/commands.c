@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/array.h"
+#include "base/log.h"
 
 static const struct subcommand subcommands[] = {
 	{ "report", report_main, "print recordings as a table, CSV, JSON or a web page" },
@@ -40,4 +41,12 @@ char *subcommands_describe(const char *after)
 	fprintf(stream, "\n%s", after);
 	fclose(stream);
 	return text;
+}
+
+int subcommand_status(int failed, const struct error *error)
+{
+	if (!failed)
+		return EXIT_SUCCESS;
+	log_error("%s", error->message);
+	return EXIT_FAILURE;
 }

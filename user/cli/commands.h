@@ -1,6 +1,9 @@
-/* The subcommands. Each takes its own argv and returns the exit status. */
+/* The subcommands. Each takes its own argv, which starts with its full name, and returns the exit
+ * status. */
 #ifndef CLI_COMMANDS_H
 #define CLI_COMMANDS_H
+
+#include "base/error.h"
 
 /* EXIT_FAILURE (1) is for everything else that goes wrong. */
 #define EXIT_USAGE 2
@@ -15,6 +18,8 @@ struct subcommand {
 const struct subcommand *subcommand_find(const char *name);
 /* Their list for --help, and then `after`. NULL when memory runs out. */
 char *subcommands_describe(const char *after);
+/* The exit status for this outcome. Logs the cause of a failure. */
+int subcommand_status(int failed, const struct error *error);
 
 int trace_main(int argc, char **argv);
 int report_main(int argc, char **argv);

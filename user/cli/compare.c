@@ -1,4 +1,3 @@
-#include "base/log.h"
 #include "base/rights.h"
 #include "cli/commands.h"
 #include "cli/comparing.h"
@@ -68,7 +67,6 @@ int compare_main(int argc, char **argv)
 	struct error error;
 	int failed;
 
-	argv[0] = "gpuenergy-trace compare";
 	argp_parse(&compare_argp, argc, argv, 0, NULL, &options);
 	rights_keep_only(NEED_FILES);
 	failed = comparing_check_output(&options.comparing, &error);
@@ -77,9 +75,7 @@ int compare_main(int argc, char **argv)
 	failed = failed || (options.by_cap && cases_group_by_cap(&cases, &error)) ||
 		 comparing_analyse(&cases, &options.comparing, &comparison, &error) ||
 		 comparing_print(&comparison, &options.comparing, &error);
-	if (failed)
-		log_error("%s", error.message);
 	comparison_free(&comparison);
 	cases_free(&cases);
-	return failed ? EXIT_FAILURE : EXIT_SUCCESS;
+	return subcommand_status(failed, &error);
 }

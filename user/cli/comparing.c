@@ -1,25 +1,12 @@
 #include "cli/comparing.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "analysis/compare.h"
-#include "base/destination.h"
-#include "base/invoker.h"
 #include "cli/options.h"
+#include "cli/outfile.h"
 #include "cli/reporting.h"
-#include "output/compare.h"
-#include "record/file.h"
 #include "record/join.h"
-
-#ifndef HAVE_JSON
-#define compare_print_json NULL
-#endif
-#ifndef HAVE_HTML
-#define compare_print_html NULL
-#endif
 
 #define MAX_SLOWDOWN_PERCENT 10000
 
@@ -33,26 +20,21 @@ static const struct argp_option option_list[] = {
 	{ "max-slowdown", OPTION_MAX_SLOWDOWN, "PERCENT", 0,
 	  "The best may take this much longer than the first (default: no limit)", 0 },
 	{ "format", OPTION_FORMAT, "FORMAT", 0, "table (default), json or html", 0 },
-	{ "output", 'o', "OUT", 0, "Write to this file instead of standard output", 0 },
+	OUTFILE_OPTION,
 	{ "span", OPTION_SPAN, "SPAN", 0,
 	  "What the totals cover: kernels (default), from the first to the last; or the whole recording",
 	  0 },
 	{ 0 },
 };
 
-static void choose_format(struct argp_state *state, struct comparing_options *options,
-			  const char *value)
+static const struct compare_format *choose_format(struct argp_state *state, const char *value)
 {
-	static const char *const names[] = { "table", "json", "html", NULL };
-	static int (*const printers[])(const struct comparison *, FILE *) = { compare_print_table,
-									      compare_print_json,
-									      compare_print_html };
+	const struct compare_format *format = &compare_formats[option_row(
+		state, "--format", value, compare_formats, sizeof(*compare_formats))];
 
-	options->print = printers[option_choice(state, "--format", value, names)];
-	if (!options->print)
-		option_not_built(state, value,
-				 strcmp(value, "json") ? "libjansson-dev and zlib1g-dev"
-						       : "libjansson-dev");
+	if (!format->print)
+		option_not_built(state, format->name, format->packages);
+	return format;
 }
 
 static error_t parse_option(int key, char *value, struct argp_state *state)
@@ -62,14 +44,14 @@ static error_t parse_option(int key, char *value, struct argp_state *state)
 	switch (key) {
 	case ARGP_KEY_INIT:
 		state->child_inputs[0] = &options->analysis;
-		options->print = compare_print_table;
+		options->format = &compare_formats[0];
 		options->max_slowdown = NAN;
 		return 0;
 	case OPTION_FORMAT:
-		choose_format(state, options, value);
+		options->format = choose_format(state, value);
 		return 0;
 	case 'o':
-		options->output = strcmp(value, "-") != 0 ? value : NULL;
+		options->output = outfile_parse(value);
 		return 0;
 	case OPTION_SPAN:
 		options->extent = option_choice(state, "--span", value, extent_names);
@@ -82,9 +64,8 @@ static error_t parse_option(int key, char *value, struct argp_state *state)
 			100;
 		return 0;
 	case ARGP_KEY_END:
-		if (options->print == compare_print_html && !options->output &&
-		    isatty(STDOUT_FILENO))
-			argp_error(state, "html is not for a terminal; name a file with -o OUT");
+		if (options->format->is_page)
+			outfile_refuse_terminal(state, options->output, options->format->name);
 		return 0;
 	default:
 		return ARGP_ERR_UNKNOWN;
@@ -174,40 +155,20 @@ int comparing_analyse(const case_list *cases, const struct comparing_options *op
 
 int comparing_check_output(const struct comparing_options *options, struct error *error)
 {
-	const char *path = options->output;
-	int file;
-
-	if (!path)
-		return 0;
-	if (file_is_recording(path))
-		return error_set(error, "%s is a recording; choose another name for the output",
-				 path);
-	/* Under sudo, the invoker may still get there. */
-	if (destination_vet(path, error))
-		return invoker_find().uid == (uid_t)-1 ? -1 : 0;
-	file = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-	if (file >= 0) {
-		close(file);
-		unlink(path);
-	} else if (errno != EEXIST || faccessat(AT_FDCWD, path, W_OK, AT_EACCESS)) {
-		return error_set(error, "cannot write %s: %m", path);
-	}
-	return 0;
+	return outfile_spare_recordings(options->output, error)
+		       ?: outfile_try(options->output, error);
 }
 
 int comparing_print(const struct comparison *comparison, const struct comparing_options *options,
 		    struct error *error)
 {
-	FILE *stream = options->output ? destination_open(options->output, error) : stdout;
-	bool no_memory, failed;
+	FILE *stream = outfile_open(options->output, error);
+	bool no_memory;
 
 	if (!stream)
 		return -1;
-	no_memory = options->print(comparison, stream);
-	failed = fflush(stream) || ferror(stream);
-	if (options->output)
-		failed |= fclose(stream) != 0;
-	if (failed)
-		return error_set(error, "cannot write %s: %m", options->output ?: "the comparison");
+	no_memory = options->format->print(comparison, stream);
+	if (outfile_close(stream, options->output, error))
+		return -1;
 	return no_memory ? error_no_memory(error) : 0;
 }

@@ -5,14 +5,14 @@
 #include <argp.h>
 
 #include "analysis/analysis.h"
-#include "base/comparison.h"
 #include "control/cases.h"
+#include "output/compare.h"
 
 struct comparing_options {
 	struct analysis_options analysis;
 	enum extent extent;
 	double max_slowdown;
-	int (*print)(const struct comparison *comparison, FILE *stream);
+	const struct compare_format *format;
 	const char *output; /* NULL for stdout */
 };
 

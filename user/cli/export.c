@@ -10,12 +10,11 @@
 #include "base/rights.h"
 #include "cli/commands.h"
 #include "cli/options.h"
+#include "cli/outfile.h"
 #include "cli/period.h"
 #include "cli/reporting.h"
-#include "record/file.h"
 #include "record/reader.h"
 
-#define MAX_EXPORTERS 16
 /* Far above rounding, and below what a reader of the report could notice. */
 #define SUM_TOLERANCE 1e-6
 
@@ -45,12 +44,9 @@ static const struct argp_option option_list[] = {
 
 static const struct exporter *choose_exporter(struct argp_state *state, const char *value)
 {
-	const char *names[MAX_EXPORTERS + 1] = { NULL };
-	const struct exporter *exporter;
+	const struct exporter *exporter =
+		&exporters[option_row(state, "--format", value, exporters, sizeof(*exporters))];
 
-	for (int i = 0; i < MAX_EXPORTERS && exporters[i].name; i++)
-		names[i] = exporters[i].name;
-	exporter = &exporters[option_choice(state, "--format", value, names)];
 	if (!exporter->ops)
 		option_not_built(state, exporter->name, exporter->packages);
 	return exporter;
@@ -228,22 +224,17 @@ int export_main(int argc, char **argv)
 	struct survey survey = { .earliest_ns = INT64_MAX };
 	struct reader *reader = NULL;
 	struct error error;
-	int failed = 0;
+	int failed;
 
-	argv[0] = "gpuenergy-trace export";
 	argp_parse(&export_argp, argc, argv, 0, NULL, &options);
 	rights_keep_only(NEED_FILES);
 	/* So that a limit on file size is an error, after which the output is removed. */
 	signal(SIGXFSZ, SIG_IGN);
-	if (file_is_recording(options.export.path) || file_is_log(options.export.path))
-		failed = error_set(&error, "%s is a recording; choose another name for the export",
-				   options.export.path);
-	failed = failed || take_survey(&options, &survey, &error) ||
+	failed = outfile_spare_recordings(outfile_parse(options.export.path), &error) ||
+		 take_survey(&options, &survey, &error) ||
 		 !(reader = reader_open(options.recording, &error)) ||
 		 write_export(reader, &options, &survey, &error);
-	if (failed)
-		log_error("%s", error.message);
 	reader_close(reader);
 	profile_free(&survey.profile);
-	return failed ? EXIT_FAILURE : EXIT_SUCCESS;
+	return subcommand_status(failed, &error);
 }

@@ -142,15 +142,6 @@ static void add_work(struct argp_state *state, struct selection *selection, cons
 	need_memory(state, array_push(&selection->works, rule));
 }
 
-static void set_top(struct argp_state *state, struct selection *selection, const char *value)
-{
-	double top = option_number(state, "--top", value, 1, MAX_TOP);
-
-	if (top != floor(top))
-		argp_error(state, "--top takes a whole number, not '%s'", value);
-	selection->top = top;
-}
-
 static void check_options(struct argp_state *state, struct reporting_options *options)
 {
 	const struct analysis_options *analysis = &options->analysis;
@@ -181,7 +172,7 @@ static error_t parse_option(int key, char *value, struct argp_state *state)
 		options->focus.details.waits = true;
 		return 0;
 	case OPTION_TOP:
-		set_top(state, &options->selection, value);
+		options->selection.top = option_whole_number(state, "--top", value, 1, MAX_TOP);
 		return 0;
 	case OPTION_SORT:
 		options->selection.sort = option_choice(state, "--sort", value, sort_names);

@@ -1,4 +1,5 @@
 #include <argp.h>
+#include <stdio.h>
 
 #include "cli/commands.h"
 
@@ -7,7 +8,13 @@ const char *argp_program_version = "gpuenergy-trace " VERSION;
 int main(int argc, char **argv)
 {
 	const struct subcommand *subcommand = argc > 1 ? subcommand_find(argv[1]) : NULL;
+	char name[64];
 
 	argp_err_exit_status = EXIT_USAGE;
-	return subcommand ? subcommand->run(argc - 1, argv + 1) : trace_main(argc, argv);
+	if (!subcommand)
+		return trace_main(argc, argv);
+	/* argp starts its usage line and its messages with this. */
+	snprintf(name, sizeof(name), "gpuenergy-trace %s", subcommand->name);
+	argv[1] = name;
+	return subcommand->run(argc - 1, argv + 1);
 }

@@ -1,26 +1,36 @@
 #include "cli/options.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
+
+static const char *row_name(const void *rows, size_t row_size, int index)
+{
+	return *(const char *const *)((const char *)rows + index * row_size);
+}
+
+int option_row(struct argp_state *state, const char *option, const char *value, const void *rows,
+	       size_t row_size)
+{
+	char list[256] = "";
+	const char *name;
+
+	for (int i = 0; (name = row_name(rows, row_size, i)); i++) {
+		const char *separator = row_name(rows, row_size, i + 1) ? ", " : " or ";
+		size_t used = strlen(list);
+
+		if (!strcmp(value, name))
+			return i;
+		snprintf(list + used, sizeof(list) - used, "%s%s", i ? separator : "", name);
+	}
+	argp_error(state, "%s takes %s, not '%s'", option, list, value);
+	return 0;
+}
 
 int option_choice(struct argp_state *state, const char *option, const char *value,
 		  const char *const *names)
 {
-	char list[256] = "";
-
-	for (int i = 0; names[i]; i++) {
-		size_t used = strlen(list);
-
-		if (!strcmp(value, names[i]))
-			return i;
-		snprintf(list + used, sizeof(list) - used, "%s%s",
-			 !i             ? ""
-			 : names[i + 1] ? ", "
-					: " or ",
-			 names[i]);
-	}
-	argp_error(state, "%s takes %s, not '%s'", option, list, value);
-	return 0;
+	return option_row(state, option, value, names, sizeof(*names));
 }
 
 double option_number(struct argp_state *state, const char *option, const char *value, double low,
@@ -32,6 +42,16 @@ double option_number(struct argp_state *state, const char *option, const char *v
 	if (end == value || *end || !(number >= low && number <= high))
 		argp_error(state, "%s takes a number from %.10g to %.10g, not '%s'", option, low,
 			   high, value);
+	return number;
+}
+
+double option_whole_number(struct argp_state *state, const char *option, const char *value,
+			   double low, double high)
+{
+	double number = option_number(state, option, value, low, high);
+
+	if (number != floor(number))
+		argp_error(state, "%s takes a whole number, not '%s'", option, value);
 	return number;
 }
 

@@ -7,6 +7,11 @@
 /* The index of `value` among `names`, which end with NULL. */
 int option_choice(struct argp_state *state, const char *option, const char *value,
 		  const char *const *names);
+/* The same in a table of structures, each of which starts with its name. */
+int option_row(struct argp_state *state, const char *option, const char *value, const void *rows,
+	       size_t row_size);
+double option_whole_number(struct argp_state *state, const char *option, const char *value,
+			   double low, double high);
 double option_number(struct argp_state *state, const char *option, const char *value, double low,
 		     double high);
 /* For a right value that needs a library. Exits with status 1. */

@@ -1,14 +1,9 @@
-#include <string.h>
-#include <unistd.h>
-
-#include "base/destination.h"
-#include "base/log.h"
 #include "base/rights.h"
 #include "cli/commands.h"
+#include "cli/outfile.h"
 #include "cli/reporting.h"
 #include "cli/sketching.h"
 #include "output/format.h"
-#include "record/file.h"
 #include "record/folder.h"
 #include "record/join.h"
 #include "record/merge.h"
@@ -26,7 +21,7 @@ enum {
 };
 
 static const struct argp_option option_list[] = {
-	{ "output", 'o', "OUT", 0, "Write to this file instead of standard output", 0 },
+	OUTFILE_OPTION,
 	{ "dir", OPTION_DIR, "DIR", 0,
 	  "Read the recordings in this folder, which may be more than a command line holds", 0 },
 	{ 0 },
@@ -34,9 +29,7 @@ static const struct argp_option option_list[] = {
 
 static void prepare_page(struct argp_state *state, struct report_options *options)
 {
-	if (!options->output && isatty(STDOUT_FILENO))
-		argp_error(state, "%s is not for a terminal; name a file with -o OUT",
-			   options->reporting.format->name);
+	outfile_refuse_terminal(state, options->output, options->reporting.format->name);
 	options->reporting.focus.details.histograms = true;
 	options->reporting.focus.details.transients = true;
 }
@@ -50,7 +43,7 @@ static error_t parse_option(int key, char *value, struct argp_state *state)
 		state->child_inputs[0] = &options->reporting;
 		return 0;
 	case 'o':
-		options->output = strcmp(value, "-") != 0 ? value : NULL;
+		options->output = outfile_parse(value);
 		return 0;
 	case OPTION_DIR:
 		if (options->folder)
@@ -100,8 +93,8 @@ static int analyse_bundle(const struct bundle *bundle, size_t bundle_count,
 	if (!reader)
 		return -1;
 	if (options->reporting.format->draw)
-		failed = sketching_analyse(reader, reader_name(reader), bundle_count,
-					   &options->reporting, profile, overviews, error);
+		failed = sketching_analyse(reader, bundle_count, &options->reporting, profile,
+					   overviews, error);
 	else
 		failed = reporting_analyse(reader, &options->reporting, profile, error);
 	if (!failed && merge)
@@ -166,33 +159,16 @@ static int analyse(const struct report_options *options, struct profile *profile
 	return failed;
 }
 
-static int print_to(FILE *stream, const struct profile *profile, const struct overviews *overviews,
-		    const struct reporting_options *options, struct error *error)
-{
-	struct profile view;
-	bool failed;
-
-	if (!options->format->draw)
-		return reporting_print(profile, options, stream, error);
-	failed = !selection_apply(&options->selection, profile, &view) ||
-		 options->format->draw(&view, overviews, stream);
-	selection_free(&view);
-	if (failed)
-		return error_no_memory(error);
-	if (fflush(stream) || ferror(stream))
-		return error_set(error, "cannot write the page: %m");
-	return 0;
-}
-
 static int print(const struct profile *profile, const struct overviews *overviews,
 		 const struct report_options *options, struct error *error)
 {
-	FILE *stream = options->output ? destination_open(options->output, error) : stdout;
-	int failed = stream ? print_to(stream, profile, overviews, &options->reporting, error) : -1;
+	FILE *stream = outfile_open(options->output, error);
+	int failed;
 
-	if (stream && options->output && fclose(stream))
-		return error_set(error, "cannot write %s: %m", options->output);
-	return failed;
+	if (!stream)
+		return -1;
+	failed = reporting_draw(profile, overviews, &options->reporting, stream, error);
+	return outfile_close(stream, options->output, error) ?: failed;
 }
 
 int report_main(int argc, char **argv)
@@ -203,18 +179,12 @@ int report_main(int argc, char **argv)
 	struct error error;
 	int failed;
 
-	argv[0] = "gpuenergy-trace report";
 	argp_parse(&report_argp, argc, argv, 0, NULL, &options);
 	rights_keep_only(NEED_FILES);
-	if (options.output && file_is_recording(options.output))
-		failed = error_set(&error, "%s is a recording; choose another name for the report",
-				   options.output);
-	else
-		failed = analyse(&options, &profile, &overviews, &error);
-	failed = failed || print(&profile, &overviews, &options, &error);
-	if (failed)
-		log_error("%s", error.message);
+	failed = outfile_spare_recordings(options.output, &error) ||
+		 analyse(&options, &profile, &overviews, &error) ||
+		 print(&profile, &overviews, &options, &error);
 	overviews_free(&overviews);
 	profile_free(&profile);
-	return failed ? EXIT_FAILURE : EXIT_SUCCESS;
+	return subcommand_status(failed, &error);
 }

@@ -1,145 +1,16 @@
 #include "cli/reporting.h"
 
 #include <inttypes.h>
-#include <math.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "analysis/regroup.h"
 #include "base/clock.h"
 #include "base/log.h"
-#include "cli/finding.h"
-#include "cli/options.h"
-#include "output/csv/tables.h"
 #include "output/format.h"
 #include "record/reader.h"
 
-#define MAX_FORMATS 16
-#define MAX_BASELINE_W 1e5
 #define PROGRESS_EVENTS 4096
 #define PROGRESS_PERIOD_NS (500 * NS_PER_MS)
-
-enum {
-	OPTION_BY = 0x1000,
-	OPTION_FORMAT,
-	OPTION_TABLE,
-	OPTION_METHOD,
-	OPTION_BASELINE,
-};
-
-static const struct argp_option option_list[] = {
-	{ "by", OPTION_BY, "WHAT", 0,
-	  "One row for each kernel (default), process, gpu, job, rank or region", 0 },
-	{ "format", OPTION_FORMAT, "FORMAT", 0, "table (default), csv, json or html", 0 },
-	{ "table", OPTION_TABLE, "WHAT", 0,
-	  "What CSV holds: rows (default), levels (of power), work, transients or mpi", 0 },
-	{ 0 },
-};
-
-static const struct argp_option attribution_list[] = {
-	{ "method", OPTION_METHOD, "METHOD", 0,
-	  "fit (default) tells short kernels apart; overlap shares each sample by time", 0 },
-	{ "baseline", OPTION_BASELINE, "WATTS", 0,
-	  "Each sensor's power while nothing runs (default: from quiet stretches)", 0 },
-	{ 0 },
-};
-
-static const char *const method_names[] = {
-	[METHOD_FIT] = "fit",
-	[METHOD_OVERLAP] = "overlap",
-	NULL,
-};
-
-static const struct format *choose_format(struct argp_state *state, const char *value)
-{
-	const char *names[MAX_FORMATS + 1] = { NULL };
-	const struct format *format;
-
-	for (int i = 0; i < MAX_FORMATS && formats[i].name; i++)
-		names[i] = formats[i].name;
-	format = &formats[option_choice(state, "--format", value, names)];
-	if (!format->print)
-		option_not_built(state, format->name, format->package);
-	return format;
-}
-
-static void choose_table(struct argp_state *state, struct reporting_options *options,
-			 const char *value)
-{
-#ifdef HAVE_CSV
-	static const char *const names[] = { "rows", "levels", "work", "transients", "mpi", NULL };
-	static int (*const printers[])(const struct profile *,
-				       FILE *) = { NULL, csv_print_levels, csv_print_work,
-						   csv_print_transients, csv_print_mpi };
-
-	options->print_table = printers[option_choice(state, "--table", value, names)];
-	options->focus.details.histograms |= options->print_table == csv_print_levels;
-	options->focus.details.transients |= options->print_table == csv_print_transients;
-#else
-	(void)options;
-	(void)value;
-	choose_format(state, "csv");
-#endif
-}
-
-static error_t parse_attribution(int key, char *value, struct argp_state *state)
-{
-	struct analysis_options *options = state->input;
-
-	switch (key) {
-	case ARGP_KEY_INIT:
-		*options = (struct analysis_options){ .method = METHOD_FIT,
-						      .by = BY_KERNEL,
-						      .baseline_w = NAN };
-		return 0;
-	case OPTION_METHOD:
-		options->method = option_choice(state, "--method", value, method_names);
-		return 0;
-	case OPTION_BASELINE:
-		options->baseline_w = option_number(state, "--baseline", value, 0, MAX_BASELINE_W);
-		return 0;
-	default:
-		return ARGP_ERR_UNKNOWN;
-	}
-}
-
-const struct argp attribution_argp = { .options = attribution_list, .parser = parse_attribution };
-
-static error_t parse_option(int key, char *value, struct argp_state *state)
-{
-	struct reporting_options *options = state->input;
-
-	switch (key) {
-	case ARGP_KEY_INIT:
-		state->child_inputs[0] = &options->analysis;
-		state->child_inputs[1] = options;
-		options->format = &formats[0];
-		return 0;
-	case OPTION_BY:
-		options->analysis.by = option_choice(state, "--by", value, grouping_names);
-		return 0;
-	case OPTION_FORMAT:
-		options->format = choose_format(state, value);
-		return 0;
-	case OPTION_TABLE:
-		choose_table(state, options, value);
-		return 0;
-	case ARGP_KEY_END:
-		if (options->print_table && strcmp(options->format->name, "csv") != 0)
-			argp_error(state, "--table goes only with --format csv");
-		return 0;
-	default:
-		return ARGP_ERR_UNKNOWN;
-	}
-}
-
-const struct argp reporting_argp = {
-	.options = option_list,
-	.parser = parse_option,
-	.children = (const struct argp_child[]){ { .argp = &attribution_argp },
-						 { .argp = &finding_argp },
-						 { 0 } },
-};
 
 struct progress {
 	bool wanted, shown;
@@ -256,29 +127,38 @@ static void log_omissions(const struct profile *view)
 		log_error("work per joule is not among the rows; add --table work");
 }
 
-static int print_view(const struct profile *view, const struct reporting_options *options,
-		      FILE *stream, struct error *error)
+static int print_view(const struct profile *view, const struct overviews *overviews,
+		      const struct reporting_options *options, FILE *stream)
 {
-	if (options->print_table ? options->print_table(view, stream)
-				 : options->format->print(view, stream))
-		return error_no_memory(error);
-	if (fflush(stream) || ferror(stream))
-		return error_set(error, "cannot write the report: %m");
-	if (options->format->rows_only && !options->print_table)
-		log_omissions(view);
-	if (options->format->rows_only)
-		reporting_log_caveats(view);
-	return 0;
+	if (options->print_table)
+		return options->print_table(view, stream);
+	if (options->format->draw && overviews)
+		return options->format->draw(view, overviews, stream);
+	return options->format->print(view, stream);
+}
+
+int reporting_draw(const struct profile *profile, const struct overviews *overviews,
+		   const struct reporting_options *options, FILE *stream, struct error *error)
+{
+	struct profile view;
+	int failed = 0;
+
+	if (!selection_apply(&options->selection, profile, &view) ||
+	    print_view(&view, overviews, options, stream))
+		failed = error_no_memory(error);
+	else if (fflush(stream) || ferror(stream))
+		failed = error_set(error, "cannot write the report: %m");
+	if (!failed && options->format->rows_only) {
+		if (!options->print_table)
+			log_omissions(&view);
+		reporting_log_caveats(&view);
+	}
+	selection_free(&view);
+	return failed;
 }
 
 int reporting_print(const struct profile *profile, const struct reporting_options *options,
 		    FILE *stream, struct error *error)
 {
-	struct profile view;
-	int failed = selection_apply(&options->selection, profile, &view)
-			     ? print_view(&view, options, stream, error)
-			     : error_no_memory(error);
-
-	selection_free(&view);
-	return failed;
+	return reporting_draw(profile, NULL, options, stream, error);
 }

@@ -11,6 +11,7 @@
 
 struct event;
 struct format;
+struct overviews;
 struct reader;
 
 struct reporting_options {
@@ -32,12 +33,15 @@ extern const struct argp reporting_argp;
 /* --method and --baseline alone, with an analysis_options as the input. */
 extern const struct argp attribution_argp;
 
-/* These two return 0, or -1 and a cause. Between them the caller may add to the profile. */
+/* These return 0, or -1 and a cause. Before printing, the caller may add to the profile. */
 int reporting_analyse(struct reader *reader, const struct reporting_options *options,
 		      struct profile *profile, struct error *error);
 /* Prints the rows that the options select, and the work that they ask about. */
 int reporting_print(const struct profile *profile, const struct reporting_options *options,
 		    FILE *stream, struct error *error);
+/* The same, with a timeline if the format has one. */
+int reporting_draw(const struct profile *profile, const struct overviews *overviews,
+		   const struct reporting_options *options, FILE *stream, struct error *error);
 /* Losses and warnings on stderr, for output that has no place for them. */
 void reporting_log_caveats(const struct profile *profile);
 

@@ -22,9 +22,8 @@ static bool same_extent(const struct catalog *a, const struct catalog *b)
 }
 
 /* Launches get their final joules only once the baselines are known. */
-static int read_again(const char *path, const struct reader *first,
-		      const struct reporting_options *options, const struct profile *earlier,
-		      struct sketch *sketch, struct error *error)
+static int read_again(const struct reader *first, const struct reporting_options *options,
+		      const struct profile *earlier, struct sketch *sketch, struct error *error)
 {
 	struct reporting_options pass = *options;
 	struct reader *reader = reader_reopen(first, error);
@@ -36,7 +35,7 @@ static int read_again(const char *path, const struct reader *first,
 		(struct analysis_hooks){ sketch_add_charge, sketch_add_window, sketch, earlier };
 	if (!failed && !same_extent(reader_catalog(first), reader_catalog(reader)))
 		failed = error_set(error, "%s changed while it was read; wait for its trace to end",
-				   path);
+				   reader_name(first));
 	failed = failed || reporting_analyse(reader, &pass, &ignored, error);
 	if (!failed && !sketch_finish(sketch))
 		failed = error_no_memory(error);
@@ -46,10 +45,10 @@ static int read_again(const char *path, const struct reader *first,
 }
 
 static struct sketch *open_sketch(const struct catalog *catalog, const char *path,
-				  size_t path_count, const struct focus *focus,
+				  size_t recording_count, const struct focus *focus,
 				  struct overviews *overviews)
 {
-	size_t sharing = CLAMP(path_count, 1, MAX_RECORDINGS);
+	size_t sharing = CLAMP(recording_count, 1, MAX_RECORDINGS);
 	struct sketch_options options = {
 		.from_ns = llround(focus->from_s * NS_PER_S),
 		.to_ns = focus->to_s > 0 ? llround(focus->to_s * NS_PER_S) : INT64_MAX,
@@ -66,7 +65,7 @@ static struct sketch *open_sketch(const struct catalog *catalog, const char *pat
 	return overview->path ? sketch_new(catalog, &options, overview) : NULL;
 }
 
-int sketching_analyse(struct reader *reader, const char *path, size_t path_count,
+int sketching_analyse(struct reader *reader, size_t recording_count,
 		      const struct reporting_options *options, struct profile *profile,
 		      struct overviews *overviews, struct error *error)
 {
@@ -82,7 +81,8 @@ int sketching_analyse(struct reader *reader, const char *path, size_t path_count
 		overviews->left_out++;
 		return reporting_analyse(reader, options, profile, error);
 	}
-	sketch = open_sketch(reader_catalog(reader), path, path_count, &options->focus, overviews);
+	sketch = open_sketch(reader_catalog(reader), reader_name(reader), recording_count,
+			     &options->focus, overviews);
 	if (!sketch)
 		return error_no_memory(error);
 	pass.analysis.hooks =
@@ -90,7 +90,7 @@ int sketching_analyse(struct reader *reader, const char *path, size_t path_count
 	failed = reporting_analyse(reader, &pass, profile, error);
 	if (!failed) {
 		sketch_end_ranking(sketch, profile);
-		failed = read_again(path, reader, options, profile, sketch, error);
+		failed = read_again(reader, options, profile, sketch, error);
 	}
 	sketch_free(sketch);
 	return failed;

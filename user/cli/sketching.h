@@ -6,10 +6,10 @@
 #include "cli/reporting.h"
 
 /*
- * As reporting_analyse() on `reader`, which was opened from `path`, and also adds that recording to
- * the overviews. It is one of `path_count` that share the page. Reads the file a second time.
+ * As reporting_analyse(), and also adds the recording to the overviews. It is one of
+ * `recording_count` that share the page. Reads the file a second time.
  */
-int sketching_analyse(struct reader *reader, const char *path, size_t path_count,
+int sketching_analyse(struct reader *reader, size_t recording_count,
 		      const struct reporting_options *options, struct profile *profile,
 		      struct overviews *overviews, struct error *error);
 

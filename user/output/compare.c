@@ -1,9 +1,22 @@
-/* The words of a comparison, which are the same in every format. */
 #include "output/compare.h"
 
 #include <math.h>
 
 #define NAMED_RIVALS 3
+
+#ifndef HAVE_JSON
+#define compare_print_json NULL
+#endif
+#ifndef HAVE_HTML
+#define compare_print_html NULL
+#endif
+
+const struct compare_format compare_formats[] = {
+	{ "table", compare_print_table, .packages = NULL },
+	{ "json", compare_print_json, .packages = "libjansson-dev" },
+	{ "html", compare_print_html, "libjansson-dev and zlib1g-dev", .is_page = true },
+	{ NULL },
+};
 
 const char *const extent_names[] = {
 	[EXTENT_KERNELS] = "kernels",

@@ -1,4 +1,4 @@
-/* A comparison, for people and for programs. */
+/* The formats of a comparison, and the words that are the same in all of them. */
 #ifndef OUTPUT_COMPARE_H
 #define OUTPUT_COMPARE_H
 
@@ -6,10 +6,23 @@
 
 #include "base/comparison.h"
 
-/* These return -1 when memory runs out; write errors are left on the stream. */
+struct compare_format {
+	const char *name;
+	/*
+	 * Returns -1 when memory runs out; write errors are left on the stream. NULL if this build
+	 * lacks the library.
+	 */
+	int (*print)(const struct comparison *comparison, FILE *stream);
+	const char *packages; /* that provide it */
+	bool is_page;         /* for a browser */
+};
+
+/* The first is the default. A row with no name ends it. */
+extern const struct compare_format compare_formats[];
+
 int compare_print_table(const struct comparison *comparison, FILE *stream);
-int compare_print_json(const struct comparison *comparison, FILE *stream); /* if HAVE_JSON */
-int compare_print_html(const struct comparison *comparison, FILE *stream); /* if HAVE_HTML */
+int compare_print_json(const struct comparison *comparison, FILE *stream);
+int compare_print_html(const struct comparison *comparison, FILE *stream);
 
 /* Says which case is best, and how sure that is. Allocated; NULL if memory runs out. */
 char *compare_conclusion(const struct comparison *comparison);

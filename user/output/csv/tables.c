@@ -5,7 +5,7 @@
 #include "output/csv/cells.h"
 #include "output/fields.h"
 
-int csv_print_levels(const struct profile *profile, FILE *stream)
+static int print_levels(const struct profile *profile, FILE *stream)
 {
 	fputs("low_w,high_w,energy_j,measured_j,kernel_mean_j,shared_j\n", stream);
 	for (size_t i = 0; i < profile->levels.count; i++) {
@@ -21,7 +21,7 @@ int csv_print_levels(const struct profile *profile, FILE *stream)
 	return 0;
 }
 
-int csv_print_work(const struct profile *profile, FILE *stream)
+static int print_work(const struct profile *profile, FILE *stream)
 {
 	fputs("pattern,unit,per_call,total,rows,calls,energy_j,"
 	      "per_joule,per_joule_low,per_joule_high,unknown_because\n",
@@ -41,7 +41,7 @@ int csv_print_work(const struct profile *profile, FILE *stream)
 	return 0;
 }
 
-static void print_transients(const struct transients *transients, FILE *stream)
+static void put_transients(const struct transients *transients, FILE *stream)
 {
 	double known = transients->peak_length_s > 0 ? 1 : NAN;
 
@@ -62,7 +62,7 @@ static void print_transients(const struct transients *transients, FILE *stream)
 	fputc('\n', stream);
 }
 
-int csv_print_transients(const struct profile *profile, FILE *stream)
+static int print_transients(const struct profile *profile, FILE *stream)
 {
 	fputs("host,sensor,peak_w,peak_at_s,peak_length_s,steady_w,cap_w,host_timed_s,"
 	      "spikes_count,spikes_unexplained,spikes_excess_j",
@@ -78,12 +78,12 @@ int csv_print_transients(const struct profile *profile, FILE *stream)
 	array_for_each(sensor, &profile->sensors) {
 		if (csv_put_text("", sensor->host, stream) || csv_put_text(",", sensor->id, stream))
 			return -1;
-		print_transients(&sensor->transients, stream);
+		put_transients(&sensor->transients, stream);
 	}
 	return 0;
 }
 
-int csv_print_mpi(const struct profile *profile, FILE *stream)
+static int print_mpi(const struct profile *profile, FILE *stream)
 {
 	fputs("job,rank,host,pid,command,call,calls,time_s,idle_s,idle_j\n", stream);
 	array_for_each(rank, &profile->mpi_ranks) {
@@ -104,3 +104,12 @@ int csv_print_mpi(const struct profile *profile, FILE *stream)
 	}
 	return 0;
 }
+
+const struct csv_table csv_tables[] = {
+	{ "rows", .print = NULL },
+	{ "levels", print_levels, .needs.histograms = true },
+	{ "work", .print = print_work },
+	{ "transients", print_transients, .needs.transients = true },
+	{ "mpi", .print = print_mpi },
+	{ NULL },
+};

@@ -6,10 +6,14 @@
 
 #include "base/profile.h"
 
-/* As a format's `print`. */
-int csv_print_levels(const struct profile *profile, FILE *stream);
-int csv_print_work(const struct profile *profile, FILE *stream);
-int csv_print_transients(const struct profile *profile, FILE *stream);
-int csv_print_mpi(const struct profile *profile, FILE *stream);
+struct csv_table {
+	const char *name;
+	/* As a format's `print`. NULL for the rows, which the format itself prints. */
+	int (*print)(const struct profile *profile, FILE *stream);
+	struct details needs;
+};
+
+/* A row with no name ends it. */
+extern const struct csv_table csv_tables[];
 
 #endif
