@@ -1,6 +1,7 @@
 #include "cli/reporting.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <unistd.h>
 
 #include "analysis/regroup.h"
@@ -108,19 +109,20 @@ int reporting_analyse(struct reader *reader, const struct reporting_options *opt
 
 void reporting_log_caveats(const struct profile *profile)
 {
-	if (profile->tallies[TALLY_LOST_LAUNCHES] || profile->tallies[TALLY_LOST_SAMPLES])
-		log_error("warning: lost launches: %" PRId64 ", lost samples: %" PRId64,
-			  profile->tallies[TALLY_LOST_LAUNCHES],
-			  profile->tallies[TALLY_LOST_SAMPLES]);
-	for (size_t i = 0; i < profile->warnings.count; i++)
-		log_error("warning (%s): %s", profile->warnings.items[i].code,
-			  profile->warnings.items[i].message);
+	struct losses losses = losses_describe(profile);
+
+	if (*losses.text)
+		log_error("warning: %s", losses.text);
+	array_for_each(warning, &profile->warnings)
+		log_error("warning (%s): %s", warning->code, warning->message);
 }
 
 /* What a file of rows has no place for. */
 static void log_omissions(const struct profile *view)
 {
-	if (view->hidden.count)
+	if (isnan(sum_known_j(view->hidden.energy_j, view->hidden.time_s)))
+		log_error("hidden rows: %" PRIu64 ", with unknown energy", view->hidden.count);
+	else if (view->hidden.count)
 		log_error("hidden rows: %" PRIu64 ", with %.6g J", view->hidden.count,
 			  view->hidden.energy_j);
 	if (view->works.count)

@@ -1,5 +1,8 @@
 #include "output/format.h"
 
+#include <inttypes.h>
+#include <math.h>
+
 #ifndef HAVE_CSV
 #define csv_print NULL
 #endif
@@ -18,6 +21,26 @@ const struct format formats[] = {
 	{ "html", html_print, "libjansson-dev and zlib1g-dev", .draw = html_draw },
 	{ NULL },
 };
+
+double sum_known_j(double energy_j, double time_s)
+{
+	return energy_j == 0 && time_s > 0 ? NAN : energy_j;
+}
+
+struct losses losses_describe(const struct profile *profile)
+{
+	int64_t launches = profile->tallies[TALLY_LOST_LAUNCHES];
+	int64_t samples = profile->tallies[TALLY_LOST_SAMPLES];
+	int64_t host_events = profile->tallies[TALLY_LOST_HOST_EVENTS];
+	struct losses losses = { "" };
+
+	if (launches || samples || host_events)
+		snprintf(losses.text, sizeof(losses.text),
+			 "lost launches: %" PRId64 ", lost samples: %" PRId64
+			 ", lost host events: %" PRId64,
+			 launches, samples, host_events);
+	return losses;
+}
 
 const char *const grouping_names[] = {
 	[BY_KERNEL] = "kernel",

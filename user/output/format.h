@@ -29,6 +29,17 @@ int json_print(const struct profile *profile, FILE *stream);
 int html_print(const struct profile *profile, FILE *stream);
 int html_draw(const struct profile *profile, const struct overviews *overviews, FILE *stream);
 
+/* The joules of some rows together. NAN if they ran on none at all, which means without readings.
+ */
+double sum_known_j(double energy_j, double time_s);
+
+/* What a trace lost, for output with no table of its own for that. Empty if it lost nothing. */
+struct losses {
+	char text[128];
+};
+
+struct losses losses_describe(const struct profile *profile);
+
 /* The words for the profile's enums. Each list ends with NULL. */
 extern const char *const grouping_names[];
 extern const char *const row_timing_names[];

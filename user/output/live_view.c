@@ -67,11 +67,11 @@ static char *fill_row(const void *data, size_t index, struct cell *cells)
 	const struct profile *profile = data;
 	const struct profile_row *row = &profile->rows.items[index];
 
-	*cells++ = figure_joules(row->energy_j);
+	*cells++ = figure_joules(row_known_j(row, row->energy_j));
 	*cells++ = figure_interval(row);
 	*cells++ = cell_format("%" PRIu64, row->calls);
 	*cells++ = figure_duration(row->time_s);
-	*cells++ = row->time_s > 0 ? cell_format("%.0f", row->power_w) : cell_format("-");
+	*cells++ = figure_row_watts(row);
 	*cells++ = cell_format("%s", basis_names[row->basis]);
 	return figure_row_name(profile, row);
 }

@@ -74,7 +74,7 @@ static void print_heading(const struct profile *profile, FILE *stream)
 		fputs(",spikes_count,spikes_peak_w,spikes_excess_j", stream);
 	if (surroundings_apply(profile))
 		print_surroundings_heading(stream);
-	fputc('\n', stream);
+	fputs(",energy_known\n", stream);
 }
 
 static void print_details(const struct profile *profile, const struct profile_row *row,
@@ -115,7 +115,7 @@ int csv_print(const struct profile *profile, FILE *stream)
 		print_details(profile, row, stream);
 		if (surroundings_apply(profile))
 			print_surroundings(&row->around, stream);
-		fputc('\n', stream);
+		fprintf(stream, ",%d\n", profile_row_has_energy(row));
 	}
 	return 0;
 }

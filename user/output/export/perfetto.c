@@ -10,6 +10,7 @@
 #include "output/export/exporter.h"
 #include "output/export/lanes.h"
 #include "output/export/perfetto_packets.h"
+#include "output/format.h"
 
 enum counter {
 	COUNTER_POWER,
@@ -96,15 +97,12 @@ static void write_warnings(struct trace *trace)
 	const struct profile *profile = trace->job->profile;
 	uint64_t track = uuid_of(TRACK_WARNINGS, 0);
 	uint64_t time_ns = export_time_ns(trace->job, trace->job->start_ns);
-	int64_t launches = profile->tallies[TALLY_LOST_LAUNCHES];
-	int64_t samples = profile->tallies[TALLY_LOST_SAMPLES];
+	struct losses losses = losses_describe(profile);
 
-	if (launches || samples || profile->warnings.count)
+	if (*losses.text || profile->warnings.count)
 		packets_track(&trace->packets, track, 0, NULL, "Warnings");
-	if (launches || samples)
-		packets_instant(&trace->packets, time_ns, track,
-				"lost launches: %" PRId64 ", lost samples: %" PRId64, launches,
-				samples);
+	if (*losses.text)
+		packets_instant(&trace->packets, time_ns, track, "%s", losses.text);
 	array_for_each(warning, &profile->warnings)
 		packets_instant(&trace->packets, time_ns, track, "%s: %s", warning->code,
 				warning->message);

@@ -14,8 +14,9 @@ int json_node_sensor(json_t *object, const struct profile *profile,
 		     const struct profile_sensor *sensor)
 {
 	int failed = set_real(object, "measured_s",
-			      sensor->measured_s > 0 || sensor->energy_j <= 0 ? sensor->measured_s
-									      : NAN);
+			      sensor->measured_s > 0 || !profile_sensor_has_energy(sensor)
+				      ? sensor->measured_s
+				      : NAN);
 
 	failed |= set_real(object, "integrated_s", sensor->integrated_s);
 	if (surroundings_apply(profile))

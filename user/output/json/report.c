@@ -20,6 +20,7 @@ static int fill_sensor(json_t *object, const struct profile_sensor *sensor)
 	failed |= set_real(object, "baseline_w", sensor->baseline_w);
 	failed |=
 		set_text(object, "baseline_source", baseline_source_names[sensor->baseline_source]);
+	failed |= set_boolean(object, "energy_known", profile_sensor_has_energy(sensor));
 	failed |= set_real(object, "energy_j", sensor->energy_j);
 	failed |= set_real(object, "kernels_j", sensor->kernels_j);
 	failed |= set_real(object, "others_j", sensor->others_j);
@@ -36,6 +37,7 @@ static int fill_row(json_t *object, const struct profile_row *row)
 	failed |= set_integer(object, "calls", (json_int_t)row->calls);
 	failed |= set_real(object, "time_s", row->time_s);
 	failed |= set_real(object, "unmeasured_s", row->unmeasured_s);
+	failed |= set_boolean(object, "energy_known", profile_row_has_energy(row));
 	failed |= set_real(object, "energy_j", row->energy_j);
 	failed |= set_real(object, "energy_low_j", row->energy_low_j);
 	failed |= set_real(object, "energy_high_j", row->energy_high_j);

@@ -29,14 +29,14 @@ static char *fill_total(const void *data, size_t metric, struct cell *cells)
 	const struct outcome *outcome = &pairing->comparison->cases.items[pairing->id].total;
 	const struct difference *difference = &outcome->differences[metric];
 
-	*cells++ = cell_figure(first->spreads[metric].mean);
-	*cells++ = cell_figure(outcome->spreads[metric].mean);
+	*cells++ = figure_joules(first->spreads[metric].mean);
+	*cells++ = figure_joules(outcome->spreads[metric].mean);
 	*cells++ = cell_change(first, outcome, metric);
 	*cells++ = cell_signed(difference->value);
 	*cells++ = isnan(difference->high)
 			   ? cell_format("-")
 			   : cell_format("+-%s",
-					 cell_figure(difference->high - difference->value).text);
+					 figure_joules(difference->high - difference->value).text);
 	*cells++ = cell_format("%s", verdict_names[difference->verdict]);
 	return strdup(metric_labels[metric]);
 }
@@ -74,8 +74,8 @@ static char *fill_kernel(const void *data, size_t index, struct cell *cells)
 	const struct outcome *first = row->outcomes, *outcome = &row->outcomes[pairing->id];
 
 	*cells++ =
-		first->calls ? cell_figure(first->spreads[METRIC_ENERGY].mean) : cell_format("-");
-	*cells++ = outcome->calls ? cell_figure(outcome->spreads[METRIC_ENERGY].mean)
+		first->calls ? figure_joules(first->spreads[METRIC_ENERGY].mean) : cell_format("-");
+	*cells++ = outcome->calls ? figure_joules(outcome->spreads[METRIC_ENERGY].mean)
 				  : cell_format("-");
 	if (first->calls && outcome->calls) {
 		*cells++ = cell_marked_change(first, outcome, METRIC_ENERGY);
@@ -116,9 +116,7 @@ static void print_kernels(struct page *page, struct pairing *pairing)
 	count = pairing->rows.count;
 	grid.row_count = page->terminal && count > TERMINAL_KERNELS + 1 ? TERMINAL_KERNELS : count;
 	page_grid(page, &grid);
-	if (grid.row_count < count)
-		page_paragraph(page, "... and %zu more; a pipe or a file gets every row",
-			       count - grid.row_count);
+	page_note_rest(page, count - grid.row_count);
 	array_free(&pairing->rows);
 }
 
@@ -137,7 +135,7 @@ static void describe_case(struct page *page, const struct compared_case *compare
 		case_label(id).text, compared->name, compared->runs, compared->runs == 1 ? "" : "s",
 		compared->total.calls, compared->sensors, compared->sensors == 1 ? "" : "s",
 		cap.text, clock.text, figure_duration(compared->recorded_s).text,
-		cell_figure(compared->recorded_j).text);
+		figure_joules(compared->recorded_j).text);
 }
 
 static void print_legend(struct page *page, const struct comparison *comparison, bool paired)

@@ -7,15 +7,10 @@ struct cell case_label(size_t id)
 	return id < 26 ? cell_format("%c", (int)('A' + id)) : cell_format("#%zu", id + 1);
 }
 
-struct cell cell_figure(double value)
-{
-	return isfinite(value) ? figure_joules(value) : cell_format("?");
-}
-
 struct cell cell_signed(double value)
 {
 	return isfinite(value)
-		       ? cell_format("%s%s", value >= 1e-7 ? "+" : "", cell_figure(value).text)
+		       ? cell_format("%s%s", value >= 1e-7 ? "+" : "", figure_joules(value).text)
 		       : cell_format("-");
 }
 

@@ -8,7 +8,6 @@
 #define TERMINAL_KERNELS 20
 
 struct cell case_label(size_t id);
-struct cell cell_figure(double value);
 struct cell cell_signed(double value);
 /* In percent of the first case's mean. The second ends with the verdict's mark, or a blank. */
 struct cell cell_change(const struct outcome *first, const struct outcome *outcome, int metric);

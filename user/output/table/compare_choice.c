@@ -8,8 +8,8 @@
 static struct cell with_spread(const struct spread *spread)
 {
 	if (isnan(spread->deviation) || !(spread->mean > 0))
-		return cell_figure(spread->mean);
-	return cell_format("%s +-%.1f%%", cell_figure(spread->mean).text,
+		return figure_joules(spread->mean);
+	return cell_format("%s +-%.1f%%", figure_joules(spread->mean).text,
 			   100 * spread->deviation / spread->mean);
 }
 
@@ -78,7 +78,7 @@ static int longest_first(const void *left, const void *right)
 {
 	const struct compared_row *a = left, *b = right;
 
-	return (fast_s(a) < fast_s(b)) - (fast_s(a) > fast_s(b)) ?: strcmp(a->name, b->name);
+	return ORDER(fast_s(b), fast_s(a)) ?: strcmp(a->name, b->name);
 }
 
 static char *fill_sensitivity(const void *rows, size_t index, struct cell *cells)
@@ -119,9 +119,7 @@ void compare_print_sensitivities(struct page *page, const struct comparison *com
 	grid.data = rows.items;
 	grid.row_count = page->terminal ? MIN(rows.count, TERMINAL_KERNELS) : rows.count;
 	page_grid(page, &grid);
-	if (grid.row_count < rows.count)
-		page_paragraph(page, "... and %zu more; a pipe or a file gets every row",
-			       rows.count - grid.row_count);
+	page_note_rest(page, rows.count - grid.row_count);
 	page_paragraph(
 		page,
 		"At sensitivity 1 a kernel's time follows the clock in full; at 0 something else, such as memory, sets it.");

@@ -135,9 +135,13 @@ static void print_row(struct page *page, const struct profile *profile,
 	fprintf(page->stream, "%s\n", label);
 	if (profile->split_by_grid)
 		page_paragraph(page, "  Grid %s", table_grid_range(row).text);
-	print_means(page, row);
-	print_energies(page, row);
-	print_durations(page, row);
+	if (row->calls || row->time_s > 0) {
+		print_means(page, row);
+		print_energies(page, row);
+		print_durations(page, row);
+	} else {
+		page_paragraph(page, "  No kernel calls.");
+	}
 	fputc('\n', page->stream);
 }
 

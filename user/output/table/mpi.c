@@ -1,6 +1,5 @@
 /* Where the ranks waited, and what their GPUs spent idle meanwhile. */
 #include <inttypes.h>
-#include <math.h>
 #include <string.h>
 
 #include "output/table/sections.h"
@@ -18,16 +17,6 @@ struct lines {
 	bool several_hosts, several_jobs;
 };
 
-static struct cell joules(double value)
-{
-	return isnan(value) ? cell_format("?") : figure_joules(value);
-}
-
-static struct cell duration(double time_s)
-{
-	return time_s > 0 ? figure_duration(time_s) : cell_format("0");
-}
-
 static char *fill_line(const void *data, size_t index, struct cell *cells)
 {
 	const struct lines *lines = data;
@@ -38,9 +27,9 @@ static char *fill_line(const void *data, size_t index, struct cell *cells)
 
 	cells[0] = rank->rank ? cell_format("%" PRIu32, rank->rank - 1) : cell_format("?");
 	cells[1] = cell_format("%" PRIu32, rank->pid);
-	cells[2] = joules(wait->totals.idle_j);
-	cells[3] = duration(wait->totals.idle_s);
-	cells[4] = duration(wait->totals.time_s);
+	cells[2] = figure_joules(wait->totals.idle_j);
+	cells[3] = figure_wait(wait->totals.idle_s);
+	cells[4] = figure_wait(wait->totals.time_s);
 	cells[5] = cell_format("%" PRIu64, wait->totals.calls);
 	if (asprintf(&name, "%s%s%s%s%s", wait->call, job ? " in job " : "", job ? rank->job : "",
 		     host ? " on " : "", host ? rank->host : "") < 0)
@@ -52,8 +41,7 @@ static int compare_lines(const void *left, const void *right)
 {
 	const struct line *a = left, *b = right;
 
-	return mpi_totals_compare(&a->wait->totals, &b->wait->totals)
-		       ?: (a->rank > b->rank) - (a->rank < b->rank);
+	return mpi_totals_compare(&a->wait->totals, &b->wait->totals) ?: ORDER(a->rank, b->rank);
 }
 
 static bool list_lines(const mpi_rank_array *ranks, struct lines *lines)
@@ -91,7 +79,7 @@ void table_print_mpi(struct page *page, const struct profile *profile)
 	array_for_each(rank, &profile->mpi_ranks)
 		mpi_totals_add(&sum, &rank->totals);
 	page_paragraph(page, "GPUs spent %s J idle while %zu rank%s waited in MPI:",
-		       joules(sum.idle_j).text, profile->mpi_ranks.count,
+		       figure_joules(sum.idle_j).text, profile->mpi_ranks.count,
 		       plural(profile->mpi_ranks.count));
 	grid.row_count = MIN(lines.all.count, limit);
 	page_grid(page, &grid);

@@ -157,3 +157,9 @@ void page_grid(struct page *page, const struct grid *grid)
 	free(layout.names);
 	free(layout.cells);
 }
+
+void page_note_rest(struct page *page, size_t count)
+{
+	if (count)
+		page_paragraph(page, "... and %zu more; a pipe or a file gets every row", count);
+}

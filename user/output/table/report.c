@@ -2,13 +2,14 @@
 #include "output/table/sections.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 #include "output/format.h"
 
 struct totals {
 	const struct profile *profile;
-	double rows_j;
+	double rows_j; /* NAN if no row has readings */
 	bool one_timing;
 };
 
@@ -29,6 +30,8 @@ size_t table_row_count(const struct page *page, const struct profile *profile, s
 
 static struct cell share(const struct totals *totals, double energy_j)
 {
+	if (isnan(energy_j))
+		return cell_format("?");
 	return totals->rows_j > 0 ? cell_format("%.1f%%", 100 * energy_j / totals->rows_j)
 				  : cell_format("-");
 }
@@ -38,13 +41,13 @@ static char *fill_row(const void *data, size_t index, struct cell *cells)
 	const struct totals *totals = data;
 	const struct profile_row *row = &totals->profile->rows.items[index];
 
-	*cells++ = figure_joules(row->energy_j);
+	*cells++ = figure_joules(row_known_j(row, row->energy_j));
 	*cells++ = figure_interval(row);
-	*cells++ = share(totals, row->energy_j);
-	*cells++ = figure_joules(row->dynamic_j);
+	*cells++ = share(totals, row_known_j(row, row->energy_j));
+	*cells++ = figure_joules(row_known_j(row, row->dynamic_j));
 	*cells++ = cell_format("%" PRIu64, row->calls);
 	*cells++ = figure_duration(row->time_s);
-	*cells++ = row->time_s > 0 ? cell_format("%.0f", row->power_w) : cell_format("-");
+	*cells++ = figure_row_watts(row);
 	*cells++ = cell_format("%s", row_timing_names[row->timing]);
 	*cells++ = cell_format("%s", basis_names[row->basis]);
 	*cells++ = table_grid_range(row);
@@ -74,22 +77,23 @@ static void print_rows(struct page *page, const struct totals *totals)
 		.fill = fill_row,
 		.data = totals,
 	};
-	double rest_j = 0;
+	double hidden_j = sum_known_j(hidden->energy_j, hidden->time_s), rest_j = 0, rest_s = 0;
 
 	if (count)
 		page_grid(page, &grid);
-	for (size_t i = grid.row_count; i < count; i++)
+	for (size_t i = grid.row_count; i < count; i++) {
 		rest_j += profile->rows.items[i].energy_j;
+		rest_s += profile->rows.items[i].time_s;
+	}
 	if (grid.row_count < count)
-		page_paragraph(page,
-			       "... and %zu more with %s J in all; a pipe or a file gets every row",
-			       count - grid.row_count, figure_joules(rest_j).text);
-	if (hidden->count)
 		page_paragraph(
-			page, "%s: %" PRIu64 " row%s with %s J (%s) in %" PRIu64 " call%s.",
-			count ? "Hidden" : "No kernel passes the filter. Hidden", hidden->count,
-			plural(hidden->count), figure_joules(hidden->energy_j).text,
-			share(totals, hidden->energy_j).text, hidden->calls, plural(hidden->calls));
+			page, "... and %zu more with %s J in all; a pipe or a file gets every row",
+			count - grid.row_count, figure_joules(sum_known_j(rest_j, rest_s)).text);
+	if (hidden->count)
+		page_paragraph(page, "%s: %" PRIu64 " row%s with %s J (%s) in %" PRIu64 " call%s.",
+			       count ? "Hidden" : "No kernel passes the filter. Hidden",
+			       hidden->count, plural(hidden->count), figure_joules(hidden_j).text,
+			       share(totals, hidden_j).text, hidden->calls, plural(hidden->calls));
 	fputc('\n', page->stream);
 }
 
@@ -113,6 +117,10 @@ static void print_capture(struct page *page, const int64_t tallies[TALLY_COUNT])
 
 	page_paragraph(page, "Lost: %" PRId64 " launch%s, %" PRId64 " sample%s.", launches,
 		       launches == 1 ? "" : "es", samples, plural(samples));
+	if (tallies[TALLY_LOST_HOST_EVENTS])
+		page_paragraph(page,
+			       "Lost host events, such as regions and MPI calls: %" PRId64 ".",
+			       tallies[TALLY_LOST_HOST_EVENTS]);
 	if (tallies[TALLY_RING_ONLY_LAUNCHES])
 		page_paragraph(page,
 			       "Seen only in the ring, so with no thread: %" PRId64 " of %" PRId64
@@ -132,13 +140,16 @@ static void print_capture(struct page *page, const int64_t tallies[TALLY_COUNT])
 static struct totals add_up(const struct profile *profile)
 {
 	struct totals totals = { profile, profile->hidden.energy_j, .one_timing = true };
+	double time_s = profile->hidden.time_s;
 
 	for (size_t i = 0; i < profile->rows.count; i++) {
 		const struct profile_row *row = &profile->rows.items[i];
 
 		totals.rows_j += row->energy_j;
+		time_s += row->time_s;
 		totals.one_timing &= row->timing == profile->rows.items->timing;
 	}
+	totals.rows_j = sum_known_j(totals.rows_j, time_s);
 	return totals;
 }
 

@@ -3,6 +3,17 @@
 #include <math.h>
 #include <string.h>
 
+double row_known_j(const struct profile_row *row, double energy_j)
+{
+	return profile_row_has_energy(row) ? energy_j : NAN;
+}
+
+struct cell figure_row_watts(const struct profile_row *row)
+{
+	return row->time_s > 0 ? figure_whole(profile_row_has_energy(row) ? row->power_w : NAN)
+			       : cell_format("-");
+}
+
 struct cell figure_interval(const struct profile_row *row)
 {
 	double below = 100 * (1 - row->energy_low_j / row->energy_j) - 1e-9;

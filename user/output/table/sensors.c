@@ -20,7 +20,13 @@ static bool is_of_gpus(const struct profile_sensor *sensor)
 
 static struct cell known_joules(const struct profile_sensor *sensor, double energy_j)
 {
-	return sensor->energy_j > 0 ? figure_joules(energy_j) : cell_format("?");
+	return figure_joules(profile_sensor_has_energy(sensor) ? energy_j : NAN);
+}
+
+/* A period or a time that is not known is 0. */
+static struct cell known_duration(double time_s)
+{
+	return figure_duration(time_s > 0 ? time_s : NAN);
 }
 
 static char *fill_books(const void *data, size_t index, struct cell *cells)
@@ -40,19 +46,24 @@ static char *fill_books(const void *data, size_t index, struct cell *cells)
 static void describe_gpus(struct page *page, const struct profile *profile,
 			  const struct profile_sensor *sensor)
 {
-	char *name = table_sensor_label(profile, sensor), gpus[128] = "";
+	char *name = table_sensor_label(profile, sensor), gpus[128] = "",
+	     readings[96] = "gave no readings";
 	const char *model = sensor->model ? sensor->model : "";
 	size_t used = 0;
 
 	array_for_each(number, &sensor->gpus)
 		if (used + sizeof("GPU 4294967295") < sizeof(gpus))
 			used += sprintf(gpus + used, "%s%" PRIu32, used ? "+" : "GPU ", *number);
+	if (profile_sensor_has_energy(sensor))
+		snprintf(readings, sizeof(readings), "every %s ms; baseline %.1f W (%s)",
+			 (sensor->period_ms > 0 ? cell_format("%.3g", sensor->period_ms)
+						: cell_format("?"))
+				 .text,
+			 sensor->baseline_w, baseline_source_names[sensor->baseline_source]);
 	page->failed |= !name;
 	if (name)
-		page_paragraph(page, "%s: %s%s%s; %s every %.3g ms; baseline %.1f W (%s)%s%s", name,
-			       used ? gpus : sensor->kind, *model ? ", " : "", model,
-			       sensor->source, sensor->period_ms, sensor->baseline_w,
-			       baseline_source_names[sensor->baseline_source],
+		page_paragraph(page, "%s: %s%s%s; %s %s%s%s", name, used ? gpus : sensor->kind,
+			       *model ? ", " : "", model, sensor->source, readings,
 			       sensor->parent ? "; part of " : "", sensor->parent ?: "");
 	free(name);
 }
@@ -83,12 +94,10 @@ static char *fill_total(const void *data, size_t index, struct cell *cells)
 	char *label = table_sensor_label(listing->profile, sensor), *name;
 
 	*cells++ = known_joules(sensor, sensor->energy_j);
-	*cells++ = sensor->measured_s > 0
-			   ? cell_format("%.0f", sensor->energy_j / sensor->measured_s)
-			   : cell_format("?");
-	*cells++ = sensor->measured_s > 0 ? figure_duration(sensor->measured_s) : cell_format("?");
-	*cells++ =
-		sensor->period_ms > 0 ? figure_duration(sensor->period_ms / 1e3) : cell_format("?");
+	*cells++ = figure_whole(
+		profile_sensor_has_energy(sensor) ? sensor->energy_j / sensor->measured_s : NAN);
+	*cells++ = known_duration(sensor->measured_s);
+	*cells++ = known_duration(sensor->period_ms / 1e3);
 	*cells++ = cell_format("%s", sensor->integrated_s > 0 ? "power" : "counter");
 	*cells++ = cell_format("%s", !strcmp(sensor->kind, "cpu") || !strcmp(sensor->kind, "node")
 					     ? sensor->kind

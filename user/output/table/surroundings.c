@@ -27,6 +27,7 @@ static char *fill(const void *data, size_t index, struct cell *cells)
 void table_print_surroundings(struct page *page, const struct profile *profile)
 {
 	bool known[DOMAIN_COUNT] = { false }, interpolated = false, any_sensor = false;
+	size_t shown = table_row_count(page, profile, TERMINAL_ROWS);
 
 	array_for_each(sensor, &profile->sensors)
 		any_sensor |= sensor->in_rows;
@@ -46,10 +47,11 @@ void table_print_surroundings(struct page *page, const struct profile *profile)
 					     { "TIME" },
 					     { "OVERLAP" } },
 				.name_heading = figure_row_heading(profile),
-				.row_count = table_row_count(page, profile, TERMINAL_ROWS),
+				.row_count = shown,
 				.fill = fill,
 				.data = profile,
 			});
+	page_note_rest(page, profile->rows.count - shown);
 	page_paragraph(
 		page,
 		"All that the CPUs, and the whole node with its GPUs, drew during the row's TIME. "

@@ -1,6 +1,5 @@
 /* Each sensor's peak, states and highest spikes, and then the rows that caused the spikes. */
 #include <inttypes.h>
-#include <math.h>
 #include <string.h>
 
 #include "output/table/sections.h"
@@ -12,9 +11,7 @@
 /* ? is unknown; - is a mean of no time at all. */
 static struct cell whole(double value, bool applies)
 {
-	if (!applies)
-		return cell_format("-");
-	return isnan(value) ? cell_format("?") : cell_format("%.0f", value);
+	return applies ? figure_whole(value) : cell_format("-");
 }
 
 static char *fill_state(const void *data, size_t state, struct cell *cells)
@@ -29,9 +26,7 @@ static char *fill_state(const void *data, size_t state, struct cell *cells)
 	bool known = totals->known_s > 0, occurred = totals->time_s > 0;
 	char *label;
 
-	*cells++ = !known     ? cell_format("unknown")
-		   : occurred ? figure_duration(totals->time_s)
-			      : cell_format("0");
+	*cells++ = known ? figure_wait(totals->time_s) : cell_format("unknown");
 	*cells++ = known ? cell_format("%.1f%%", 100 * totals->time_s / totals->known_s)
 			 : cell_format("-");
 	*cells++ = whole(totals->energy_j / totals->time_s, occurred);
@@ -51,10 +46,10 @@ static char *fill_spike(const void *data, size_t index, struct cell *cells)
 
 	*cells++ = cell_format("%.3f s", spike->at_s);
 	*cells++ = figure_duration(spike->length_s);
-	*cells++ = whole(spike->peak_w, true);
-	*cells++ = whole(spike->steady_w, true);
+	*cells++ = figure_whole(spike->peak_w);
+	*cells++ = figure_whole(spike->steady_w);
 	for (int gauge = 0; gauge < GAUGE_COUNT; gauge++)
-		*cells++ = whole(spike->gauges[gauge], true);
+		*cells++ = figure_whole(spike->gauges[gauge]);
 	return strdup(spike->kernel ? spike->kernel : "(none stands out)");
 }
 
@@ -132,7 +127,7 @@ static char *fill_cause(const void *data, size_t index, struct cell *cells)
 
 	*cells++ = cell_format("%" PRIu64, row->spikes.count);
 	*cells++ = cell_format("%" PRIu64, row->calls);
-	*cells++ = whole(row->spikes.peak_w, true);
+	*cells++ = figure_whole(row->spikes.peak_w);
 	*cells++ = figure_joules(row->spikes.excess_j);
 	*cells++ = table_grid_range(row);
 	return figure_row_name(causes, row);
@@ -157,6 +152,7 @@ static void print_causes(struct page *page, const struct profile *profile)
 	grid.row_count = table_row_count(page, &causes, TERMINAL_ROWS);
 	if (grid.row_count) {
 		page_grid(page, &grid);
+		page_note_rest(page, causes.rows.count - grid.row_count);
 		fputc('\n', page->stream);
 	}
 	array_free(&causes.rows);

@@ -9,17 +9,12 @@ static struct cell approximately(bool approximate, struct cell cell)
 	return approximate ? cell_format("~%s", cell.text) : cell;
 }
 
-static struct cell duration(double time_s)
-{
-	return time_s > 0 ? figure_duration(time_s) : cell_format("0");
-}
-
 static struct cell delay(const struct row_waits *waits, double fraction)
 {
 	if (!waits->delay_us.count)
 		return cell_format("?");
 	return approximately(waits->approximate_calls,
-			     duration(distribution_quantile(&waits->delay_us, fraction) / 1e6));
+			     figure_wait(distribution_quantile(&waits->delay_us, fraction) / 1e6));
 }
 
 static char *fill_row(const void *data, size_t index, struct cell *cells)
@@ -33,7 +28,7 @@ static char *fill_row(const void *data, size_t index, struct cell *cells)
 	*cells++ = delay(waits, 0.5);
 	*cells++ = delay(waits, 0.95);
 	*cells++ = delay(waits, 1);
-	*cells++ = approximately(polled, duration(waits->gap_s));
+	*cells++ = approximately(polled, figure_wait(waits->gap_s));
 	*cells++ = isnan(waits->gap_j) ? cell_format("?")
 				       : approximately(polled, figure_joules(waits->gap_j));
 	*cells++ = table_grid_range(row);
@@ -58,15 +53,19 @@ void table_print_waits(struct page *page, const struct profile *profile)
 		.data = profile,
 	};
 	double gap_j = 0, idle_j = 0;
+	bool known = false;
 
 	array_for_each(sensor, &profile->sensors) {
 		gap_j += sensor->gap_j;
 		idle_j += sensor->idle_j;
+		known |= sensor->gpus.count && profile_sensor_has_energy(sensor);
 	}
 	page_paragraph(page, "Idle between kernels: %s J, of %s J idle in all.",
-		       figure_joules(gap_j).text, figure_joules(idle_j).text);
+		       figure_joules(known ? gap_j : NAN).text,
+		       figure_joules(known ? idle_j : NAN).text);
 	if (grid.row_count) {
 		page_grid(page, &grid);
+		page_note_rest(page, profile->rows.count - grid.row_count);
 		page_paragraph(
 			page,
 			"DELAY is the median from submit to start, of the calls for which it is KNOWN. "

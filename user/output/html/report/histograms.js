@@ -87,7 +87,7 @@ function spreadFigure(title, unit, spread, calls, colour) {
  * @param {Json} row
  * @returns {Child[]}
  */
-function rowNotes({ histograms, calls, energy_j: rowJ, spikes, waits }) {
+function rowNotes({ histograms, calls, time_s: timeS, energy_j: rowJ, spikes, waits }) {
   const {
     mean_call_j: meanJ,
     mean_item_j: itemJ,
@@ -95,6 +95,7 @@ function rowNotes({ histograms, calls, energy_j: rowJ, spikes, waits }) {
     call_s: durations,
     call_error_s: errorS,
   } = histograms;
+  if (!calls && !timeS) return ["No kernel calls."];
   const perItem = itemJ === null ? "" : ` and ${joules(itemJ)} a work-item`;
   const heldShare = (energies.calls * energies.mean) / rowJ;
   return [

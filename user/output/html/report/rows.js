@@ -42,14 +42,16 @@ export function rowTitle({ key, name }) {
 }
 
 /**
- * False if no sensor saw any of its time, so that its zero joules mean nothing.
- * @param {Json} row
+ * Null if they ran on no joules at all, which means without readings.
+ * @param {Json[]} rows
  */
-export const hasEnergy = (row) => row.energy_j > 0 || !(row.unmeasured_s > 0);
+function knownJoules(rows) {
+  const energyJ = total(rows, (row) => row.energy_j);
+  return !energyJ && rows.some((row) => row.time_s > 0) ? null : energyJ;
+}
 
 /** @param {Json} report */
-export const rowsJoules = (report) =>
-  total(report.rows, (row) => row.energy_j) + report.hidden.energy_j;
+export const rowsJoules = (report) => knownJoules([...report.rows, report.hidden]);
 
 /** @type {(row: Json, scaleJ: number, colour: string) => HTMLElement} */
 function energyBar(row, scaleJ, colour) {
@@ -76,14 +78,14 @@ const interval = (row) =>
 /**
  * @param {string} heading
  * @param {string} key
- * @param {(value: number) => string} show
+ * @param {(value: number, row: Json) => string} show
  * @param {string} meaning
  * @returns {RowColumn}
  */
 const energyColumn = (heading, key, show, meaning) => ({
   heading,
   meaning,
-  cell: (row) => (hasEnergy(row) && row.time_s > 0 ? show(row[key]) : UNKNOWN),
+  cell: (row) => (row.energy_known ? show(row[key], row) : UNKNOWN),
   rank: (row) => row[key],
 });
 
@@ -122,7 +124,7 @@ function leadingColumns(report, { kernelOf, colourOf }) {
     },
     {
       heading: "",
-      cell: (row) => scaleJ > 0 && hasEnergy(row) && energyBar(row, scaleJ, colourOf(row)),
+      cell: (row) => scaleJ > 0 && row.energy_known && energyBar(row, scaleJ, colourOf(row)),
     },
   ];
 }
@@ -133,6 +135,8 @@ function leadingColumns(report, { kernelOf, colourOf }) {
  */
 function figureColumns(allJ) {
   const inJoules = (/** @type {number} */ energyJ) => significant(energyJ, 4);
+  /** @type {(powerW: number, row: Json) => string} */
+  const inWatts = (powerW, row) => (row.time_s > 0 ? fixed(powerW) : UNKNOWN);
   return [
     energyColumn("Joules", "energy_j", inJoules, "Dynamic joules, and its share of the baseline"),
     {
@@ -157,7 +161,7 @@ function figureColumns(allJ) {
       rank: (row) => row.time_s,
       meaning: "Summed over the calls",
     },
-    energyColumn("Watts", "power_w", fixed, "Joules over time"),
+    energyColumn("Watts", "power_w", inWatts, "Joules over time"),
     {
       heading: "Timing",
       classes: ".text.quiet",
@@ -191,7 +195,7 @@ export class RowTable {
   constructor(report, looks, choose) {
     this.report = report;
     this.choose = choose;
-    this.columns = [...leadingColumns(report, looks), ...figureColumns(rowsJoules(report))];
+    this.columns = [...leadingColumns(report, looks), ...figureColumns(rowsJoules(report) ?? NaN)];
     // It opens in the report's own order, which --sort may have changed.
     const byEnergy = report.rows.every(
       (/** @type {Json} */ row, /** @type {number} */ i) =>
@@ -271,7 +275,7 @@ export class RowTable {
       shown.length < rows.length && `${fixed(shown.length)} of `,
       `${counted(rows.length, "row")}. `,
       hidden.rows > 0 &&
-        `The options leave out ${fixed(hidden.rows)} more, with ${joules(hidden.energy_j)}. `,
+        `The options leave out ${fixed(hidden.rows)} more, with ${joules(knownJoules([hidden]))}. `,
       rows.length > 0 && "Click one for its distributions",
       rows.length > 0 && (by === "kernel" ? ", and to mark it in the timeline." : "."),
     ]);

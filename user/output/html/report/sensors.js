@@ -63,7 +63,7 @@ function partsBar(sensor) {
 export function showSensors(report) {
   /** @type {(sensor: Json, key: string) => string} */
   const inJoules = (sensor, key) =>
-    sensor.energy_j > 0 ? significant(Math.abs(sensor[key]) < 1e-7 ? 0 : sensor[key], 4) : UNKNOWN;
+    sensor.energy_known ? significant(Math.abs(sensor[key]) < 1e-7 ? 0 : sensor[key], 4) : UNKNOWN;
   /** @type {import("../dom.js").Column<Json>[]} */
   const columns = [
     { heading: "Sensor", classes: ".text", cell: sensorNamer(report) },
@@ -84,12 +84,15 @@ export function showSensors(report) {
       heading: "Baseline",
       classes: ".quiet",
       cell: (sensor) =>
-        isOfGpus(sensor) ? `${fixed(sensor.baseline_w, 1)} W, ${sensor.baseline_source}` : UNKNOWN,
+        isOfGpus(sensor) && sensor.energy_known
+          ? `${fixed(sensor.baseline_w, 1)} W, ${sensor.baseline_source}`
+          : UNKNOWN,
     },
     {
       heading: "Read",
       classes: ".text.quiet",
-      cell: (sensor) => `${printable(sensor.source)}, every ${duration(sensor.period_ms / 1e3)}`,
+      cell: ({ source, period_ms: periodMs }) =>
+        printable(source) + (periodMs > 0 ? `, every ${duration(periodMs / 1e3)}` : ""),
     },
   ];
   if (!report.sensors.length) return;

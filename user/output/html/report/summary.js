@@ -2,7 +2,7 @@
 import { fill, find, printable } from "../dom.js";
 import { UNKNOWN, counted, duration, fixed, joules, percent, total } from "../figures.js";
 import { showHead } from "../page.js";
-import { hasEnergy, rowsJoules } from "./rows.js";
+import { rowsJoules } from "./rows.js";
 import { isOfGpus } from "./sensors.js";
 
 /** @import { Data, Json } from "./data.js" */
@@ -48,29 +48,31 @@ function subjectOf({ report, recordings, leftOut }) {
 /** @param {Json} report */
 function totalsOf(report) {
   const measuredJ = total(report.sensors.filter(isOfGpus), (sensor) => sensor.energy_j);
-  const known = !report.rows.length || report.rows.some(hasEnergy);
   return {
     "GPU energy": measuredJ > 0 ? joules(measuredJ) : UNKNOWN,
-    "In kernels": known ? joules(rowsJoules(report)) : UNKNOWN,
+    "In kernels": joules(rowsJoules(report)),
     Duration: duration(report.duration_s),
     "Kernel calls": fixed(total(report.rows, (row) => row.calls) + report.hidden.calls),
   };
 }
 
-/** @param {Json} lost */
-const losses = ({ launches, samples }) =>
-  `${counted(launches, "launch", "launches")}, ${counted(samples, "sample")}`;
+/** @param {Json} report */
+const losses = ({ lost, capture: { lost_host_events: hostEvents } }) =>
+  `${counted(lost.launches, "launch", "launches")}, ${counted(lost.samples, "sample")}` +
+  (hostEvents ? `, ${counted(hostEvents, "host event")}` : "");
 
 /** @param {Json} report */
-function warningsOf({ lost, warnings }) {
-  const anyLost = lost.launches > 0 || lost.samples > 0;
-  return anyLost ? [{ code: "lost", message: losses(lost) }, ...warnings] : warnings;
+function warningsOf(report) {
+  const { lost, capture, warnings } = report;
+  const anyLost = lost.launches + lost.samples + capture.lost_host_events > 0;
+  return anyLost ? [{ code: "lost", message: losses(report) }, ...warnings] : warnings;
 }
 
 /** @param {Json} report */
-function captureOf({ lost, capture, method }) {
+function captureOf(report) {
+  const { capture, method } = report;
   return [
-    `Lost: ${losses(lost)}. `,
+    `Lost: ${losses(report)}. `,
     capture.ring_only_launches > 0 &&
       "Seen only in the ring, so with no thread: " +
         `${fixed(capture.ring_only_launches)} of ${fixed(capture.launches)} launches. `,
