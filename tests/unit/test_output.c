@@ -28,6 +28,9 @@ static void test_bad_bytes_are_spelled_out(void **state)
 	expect_text(text_as_utf8("cut \xe2\x82"), "cut \\xe2\\x82");
 	expect_text(text_as_printable("\x1b[2J\n\xc2\x9b\xc3\xa9"),
 		    "\\x1b[2J\\x0a\\xc2\\x9b\xc3\xa9");
+	/* A soft hyphen and a tag letter, which take no room on a screen. */
+	expect_text(text_as_printable("g\xc2\xadh\xf3\xa0\x81\x81"),
+		    "g\\xc2\\xadh\\xf3\\xa0\\x81\\x81");
 }
 
 static void expect_labels(size_t width, size_t count, const char *const pairs[][2])

@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/array.h"
+
 /* The length of the UTF-8 character at `text`, or 0. mbrtowc() would need an installed locale. */
 static size_t decode(const unsigned char *text, uint32_t *code)
 {
@@ -28,13 +30,19 @@ static size_t decode(const unsigned char *text, uint32_t *code)
 	return length;
 }
 
+/* Not so the controls, and the characters that have no shape or reorder their neighbours. */
 static bool is_printable(uint32_t code)
 {
-	bool control = code < ' ' || (code >= 0x7f && code < 0xa0);
-	bool invisible = (code >= 0x200b && code <= 0x200f) || (code >= 0x2028 && code <= 0x202e) ||
-			 (code >= 0x2060 && code <= 0x206f) || code == 0x61c || code == 0xfeff;
+	static const uint32_t unprintable[][2] = {
+		{ 0, 0x1f },        { 0x7f, 0x9f },     { 0xad, 0xad },       { 0x61c, 0x61c },
+		{ 0x180e, 0x180e }, { 0x200b, 0x200f }, { 0x2028, 0x202e },   { 0x2060, 0x206f },
+		{ 0xfeff, 0xfeff }, { 0xfff9, 0xfffb }, { 0xe0001, 0xe007f },
+	};
 
-	return !control && !invisible;
+	for (size_t i = 0; i < ARRAY_SIZE(unprintable) && code >= unprintable[i][0]; i++)
+		if (code <= unprintable[i][1])
+			return false;
+	return true;
 }
 
 static char *escape(const char *text, bool printable_only)
