@@ -1,7 +1,6 @@
 #include "output/live_view.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
@@ -27,39 +26,38 @@ bool live_view_can_refresh(FILE *stream)
 	return terminal && strcmp(terminal, "dumb") != 0 && tcgetpgrp(fileno(stream)) == getpgrp();
 }
 
+/* False for a sensor that would only crowd out the rest: a meter, or a part of a CPU or node. */
+static bool name_sensor(FILE *line, const struct catalog *catalog, size_t id)
+{
+	const struct sensor *sensors = catalog->sensors.items, *sensor = &sensors[id];
+	size_t gpus = 0;
+
+	array_for_each(gpu, &catalog->gpus)
+		if (gpu->sensor == id)
+			fprintf(line, "%s%" PRIu32, gpus++ ? "+" : "   GPU ", gpu->number);
+	if (gpus)
+		return true;
+	if (!strcmp(sensor->kind, "meter") ||
+	    (sensor->parent && !strcmp(sensor->kind, sensors[sensor->parent - 1].kind)))
+		return false;
+	fprintf(line, "   %.32s", sensor->label);
+	return true;
+}
+
 static void print_power(struct page *page, const struct interval *interval, const char *heading)
 {
-	const struct catalog *catalog = interval->catalog;
-	char line[2048];
-	size_t used = snprintf(line, sizeof(line), "%s", heading);
+	char *text = NULL;
+	size_t size;
+	FILE *line = open_memstream(&text, &size);
 
-	for (size_t sensor = 0; sensor < catalog->sensors.count && used < sizeof(line) - 512;
-	     sensor++) {
-		const char *separator = "   GPU ";
-
-		array_for_each(gpu, &catalog->gpus) {
-			if (gpu->sensor != sensor)
-				continue;
-			used += snprintf(line + used, 8, "%s", separator);
-			used += snprintf(line + used, 4, "%u", gpu->number % 1000);
-			separator = "+";
-		}
-		if (*separator != '+') {
-			/* The parts of a CPU or node would crowd out the rest. */
-			const struct sensor *other = &catalog->sensors.items[sensor];
-
-			if (!strcmp(other->kind, "meter") ||
-			    (other->parent &&
-			     !strcmp(other->kind, catalog->sensors.items[other->parent - 1].kind)))
-				continue;
-			used += snprintf(line + used, 40, "   %.32s", other->label);
-		}
-		used += snprintf(line + used, 32, ": %s W",
-				 isnan(interval->power_w[sensor])
-					 ? "?"
-					 : cell_format("%.0f", interval->power_w[sensor]).text);
-	}
-	page_paragraph(page, "%s", line);
+	if (!line)
+		return;
+	for (size_t id = 0; id < interval->catalog->sensors.count; id++)
+		if (name_sensor(line, interval->catalog, id))
+			fprintf(line, ": %s W", figure_whole(interval->power_w[id]).text);
+	if (!fclose(line))
+		page_paragraph(page, "%s%s", heading, text);
+	free(text);
 }
 
 static char *fill_row(const void *data, size_t index, struct cell *cells)
