@@ -99,11 +99,6 @@ static int add_run(struct compare *compare, const struct bundle *bundle,
 
 	if (!reader)
 		return -1;
-	if (reader_is_summary(reader)) {
-		reader_close(reader);
-		return error_set(error, "%s is a summary, which has no timeline to compare",
-				 bundle->paths[0]);
-	}
 	catalog = reader_catalog(reader);
 	meter = run_meter_new(catalog, options->extent);
 	reporting.analysis.hooks = (struct analysis_hooks){ .charge = run_meter_add_charge,
