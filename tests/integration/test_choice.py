@@ -3,29 +3,14 @@
 import os
 
 import pytest
+from cases import compare, four_clocks, plant, setting
 from pytest import approx
 from recordings import codes, refusal, sql, succeed
-from test_compare import compare, plant
-
-ODD_NAME = "<img src=x onerror=alert(1)>"
-
-
-def setting(folder, gemm_ms, watts, jitter_ms=(0, 1, 2), cap_w=560, mhz=1700, **options):
-    """A kernel of this length and one of 100 ms, both at these watts above idle."""
-    for i, extra_ms in enumerate(jitter_ms):
-        end = 200 + gemm_ms + extra_ms
-        path = plant(folder / f"{i}.db", [(100 - i, 200, "copy", watts), (200, end, "gemm", watts)],
-                     **options)
-        sql(path, "UPDATE sensors SET cap_w = ?, clock_cap_mhz = ?", cap_w, mhz)
-    return folder
 
 
 @pytest.fixture(scope="module")
 def clocks(tmp_path_factory):
-    """150 J in 0.3 s, 122.5 J in 0.35 s, 100 J in 0.5 s, and 180 J in 0.6 s."""
-    root = tmp_path_factory.mktemp("clocks")
-    return [setting(root / "top", 200, 400), setting(root / ODD_NAME, 250, 250, mhz=1360),
-            setting(root / "low", 400, 100, mhz=850), setting(root / "bad", 500, 200, mhz=680)]
+    return four_clocks(tmp_path_factory.mktemp("clocks"))
 
 
 def flags(result, key):
@@ -113,24 +98,3 @@ def test_the_table_marks_the_best_and_fits_80_columns(clocks):
     assert choice[2].split()[-2:] == ["best", "clock-cap=1360"]
     assert "slow" in choice[3] and "front" in choice[3] and "front" not in choice[4]
     assert [line.split()[-1] for line in choice if " fully " in line] == ["gemm"]
-
-
-def test_the_page_plots_the_front(clocks, tmp_path):
-    from browser import Page, start_chromium
-
-    succeed("compare", *(path.name for path in clocks), "--max-slowdown", 20, "--format", "html",
-            "-o", tmp_path / "page.html", cwd=clocks[0].parent)
-    with start_chromium() as driver:
-        page = Page(driver, tmp_path / "page.html")
-        assert page.shows("main"), page.text("#status")
-        places = {point.text[0]: point.find_element("css selector", "circle").rect
-                  for point in page.find("#scatter .point")}
-        assert sorted(places, key=lambda label: places[label]["x"]) == list("ABCD")
-        assert sorted(places, key=lambda label: places[label]["y"]) == list("DABC")
-        assert places["B"]["x"] < page.find(".beyond")[0].rect["x"] < places["C"]["x"]
-        assert len(page.find(".point.front")) == 3
-        assert page.find(".point.best")[0].text == f"B {ODD_NAME}" and not page.find("img")
-        assert page.table("#settings")[1]["Energy vs A"] == "−18.4%*"
-        assert page.table("#kernels")[0]["Follows the clock"].startswith("1.00 fully")
-        assert ODD_NAME in page.text("#conclusion")
-        assert driver.get_log("browser") == []

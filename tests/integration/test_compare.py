@@ -1,41 +1,18 @@
 """`compare`, on runs whose times and powers are planted."""
 
-import json
 import shutil
 import statistics
 
 import pytest
+from cases import IDLE_W, compare, plant
 from pytest import approx
-from recordings import MS, codes, record, refusal, run, sql, succeed
-
-IDLE_W = 100
-
-
-def plant(path, kernels, length_ms=1000, sampled_ms=None):
-    """Kernels are (start ms, end ms, name, watts above idle). GPU 1 idles on its own sensor."""
-    def joules(ms):
-        return (IDLE_W * ms + sum(w * max(0, min(ms, b) - a) for a, b, _, w in kernels)) / 1000
-
-    path.parent.mkdir(exist_ok=True)
-    return record(
-        path.parent,
-        name=path.name,
-        kernels="start_ms,end_ms,gpu,pid,name\n" + "".join(
-            f'{a},{b},0,{2 if name == "neighbour" else 1},"{name}"\n' for a, b, name, _ in kernels),
-        energy="time_ns,gpu,energy_j\n" + "".join(
-            f"{ms * MS},0,{1 + joules(ms - 0.5)}\n{ms * MS},1,{ms * 0.09}\n"
-            for ms in range((sampled_ms or length_ms) + 1)),
-    )
+from recordings import codes, refusal, run, sql, succeed
 
 
 def repeats(folder, make, count=4):
     for i in range(count):
         plant(folder / f"{i}.db", make(i))
     return folder
-
-
-def compare(*arguments):
-    return json.loads(succeed("compare", "--format", "json", *arguments))
 
 
 def total(result, case=1):

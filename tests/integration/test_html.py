@@ -1,4 +1,4 @@
-"""`report --format html`, read in Chromium. Every test also fails on any console message."""
+"""The pages of `report` and `compare`, in Chromium. Any console message fails a test."""
 
 import base64
 import json
@@ -10,6 +10,7 @@ import zlib
 import pytest
 
 from browser import Page, amounts, number, start_chromium, webdriver
+from cases import ODD_NAME, four_clocks
 from recordings import (
     COOL, COOL_J, HOT, HOT_J, MS, TOTAL_J, energy_csv, joules_at, kernels_csv, record, refusal,
     report, run, sql, succeed,
@@ -319,8 +320,10 @@ def test_a_damaged_page_shows_no_figures(show, recording, tmp_path):
 def test_losses_show_and_unknown_energy_is_not_zero(show, recording):
     sql(recording, "UPDATE gpus SET sensor = NULL")
     sql(recording, "REPLACE INTO tallies VALUES ('lost_launches', 7)")
+    sql(recording, "REPLACE INTO tallies VALUES ('lost_host_events', 3)")
     page = show(recording)
-    assert "lost: 7 launches, 0 samples" in page.text("#warnings")
+    assert "lost: 7 launches, 0 samples, 3 host events" in page.text("#warnings")
+    assert page.texts("#totals dd")[1] == "–"
     assert "no_sensor: GPU 0 has no energy sensor" in page.text("#warnings")
     assert {(row["Joules"], row["Watts"]) for row in page.table("#rows")} == {("–", "–")}
     launch = page.hover(KERNELS, 0.3)
@@ -331,7 +334,10 @@ def test_a_recording_with_nothing_in_it(show, recording):
     sql(recording, "DELETE FROM launches")
     assert names(show(recording)) == []
     sql(recording, "DELETE FROM samples")
-    assert "no readings" in show(recording).text(".lane.power")
+    page = show(recording)
+    (books,) = page.table("#sensors")
+    assert "no readings" in page.text(".lane.power")
+    assert [books[key] for key in ("Joules", "Baseline", "Read")] == ["–", "–", "csv"]
 
 
 def test_several_recordings_add_up_and_each_has_a_timeline(show, recording, tmp_path):
@@ -385,3 +391,22 @@ def test_a_jobs_cpu_energy(show, tmp_path):
 def test_a_summary_has_rows_and_histograms_without_a_timeline(show, tmp_path):
     page = show(restore(tmp_path, "2-summary"))
     assert len(names(page)) == 4 and "gemm" in page.text("#detail")
+
+
+def test_a_comparison_plots_the_front(chromium, tmp_path):
+    succeed("compare", *(path.name for path in four_clocks(tmp_path)), "--max-slowdown", 20,
+            "--format", "html", "-o", "page.html", cwd=tmp_path)
+    page = Page(chromium, tmp_path / "page.html")
+    assert page.shows("main"), page.text("#status")
+    assert page.text("h1") == "GPU energy by setting" and "−18.4%" in page.text("#totals")
+    places = {point.text[0]: point.find_element("css selector", "circle").rect
+              for point in page.find("#scatter .point")}
+    assert sorted(places, key=lambda label: places[label]["x"]) == list("ABCD")
+    assert sorted(places, key=lambda label: places[label]["y"]) == list("DABC")
+    assert places["B"]["x"] < page.find(".beyond")[0].rect["x"] < places["C"]["x"]
+    assert len(page.find(".point.front")) == 3
+    assert page.find(".point.best")[0].text == f"B {ODD_NAME}" and not page.find("img")
+    assert page.table("#settings")[1]["Energy vs A"] == "−18.4%*"
+    assert page.table("#kernels")[0]["Follows the clock"].startswith("1.00 fully")
+    assert ODD_NAME in page.text("#conclusion")
+    assert chromium.get_log("browser") == []
