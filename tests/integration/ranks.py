@@ -7,7 +7,7 @@ from node import AS_NOBODY, TRACER, workload
 
 # The truth leaves out the runtime's own kernel, whose polled time is long on a busy machine.
 BY_RANK = ["--by", "rank", "--kernel", "stencil|gemm"]
-# Making HIP's pool of signals is most of a start on the virtual GPU.
+# Making HIP's pool of signals takes an ioctl for each, which is slow on the virtual GPU.
 SMALL_POOL = {"ROC_SIGNAL_POOL_SIZE": "64"}
 
 

@@ -1,4 +1,4 @@
-/* Carries ioctls from the server to the driver thread, and their results back. */
+/* Carries the ioctls that the server may not handle to the driver thread, and results back. */
 #ifndef VGPU_DRIVER_H
 #define VGPU_DRIVER_H
 
@@ -39,5 +39,8 @@ struct call *driver_take_finished(struct vgpu *vgpu);
 /* The handlers, in kfd.c and drm.c. */
 int kfd_ioctl(struct vgpu *vgpu, struct call *call);
 int drm_ioctl(struct vgpu *vgpu, struct call *call);
+
+/* Whether its handler reads or writes the client's memory, which the server may not. */
+bool kfd_touches_client(const struct call *call);
 
 #endif

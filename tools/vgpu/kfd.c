@@ -193,6 +193,11 @@ static const struct handler {
 	[NUMBER(UPDATE_QUEUE)] = { accept_setting, false },
 };
 
+bool kfd_touches_client(const struct call *call)
+{
+	return handlers[_IOC_NR(call->command)].unlocked;
+}
+
 int kfd_ioctl(struct vgpu *vgpu, struct call *call)
 {
 	const struct handler *handler = &handlers[_IOC_NR(call->command)];

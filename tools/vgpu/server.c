@@ -164,6 +164,27 @@ static void on_interrupt(fuse_req_t request, void *data)
 	vgpu_unlock(server->vgpu);
 }
 
+static void reply_to_call(struct call *call, int result)
+{
+	fuse_reply_ioctl(call->request, result, call->argument, call->output_size);
+	free(call);
+}
+
+/* HIP makes an ioctl for each signal in its pool, and a second thread would double the wait. */
+static void dispatch_call(struct server *server, struct call *call)
+{
+	int result;
+
+	if (!call->process || kfd_touches_client(call)) {
+		fuse_req_interrupt_func(call->request, on_interrupt, call);
+		driver_submit(server->vgpu, call);
+		return;
+	}
+	result = kfd_ioctl(server->vgpu, call);
+	if (result != CALL_PENDING)
+		reply_to_call(call, result);
+}
+
 static void on_ioctl(fuse_req_t request, fuse_ino_t node, unsigned int command, void *address,
 		     struct fuse_file_info *file, unsigned int flags, const void *input,
 		     size_t input_size, size_t output_size)
@@ -185,8 +206,7 @@ static void on_ioctl(fuse_req_t request, fuse_ino_t node, unsigned int command, 
 	call->thread = fuse_req_ctx(request)->pid;
 	call->process = (struct process *)file->fh;
 	call->command = command;
-	fuse_req_interrupt_func(request, on_interrupt, call);
-	driver_submit(server->vgpu, call);
+	dispatch_call(server, call);
 }
 
 static void reply_to_calls(struct server *server)
@@ -195,8 +215,7 @@ static void reply_to_calls(struct server *server)
 
 	for (call = driver_take_finished(server->vgpu); call; call = next) {
 		next = call->next;
-		fuse_reply_ioctl(call->request, call->result, call->argument, call->output_size);
-		free(call);
+		reply_to_call(call, call->result);
 	}
 }
 

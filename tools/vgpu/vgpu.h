@@ -4,7 +4,7 @@
  * /dev/kfd, the render nodes and the live sysfs files are FUSE files. Five threads serve them:
  *
  *   server  answers the kernel's FUSE requests, and watches the command      server.c
- *   driver  carries out ioctls                                               driver.c
+ *   driver  carries out the ioctls that touch a client                       driver.c
  *   engine  polls doorbells, feeds packets to the model, shows the results   engine.c
  *   sdma    copies memory                                                    sdma.c
  *   truth   writes the log of what really ran                                truth.c
