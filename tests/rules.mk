@@ -17,32 +17,43 @@ $(UNIT_TESTS): %: %.o $(SANITIZED_LIBRARY)
 	$(Q)$(CC) $(CFLAGS) $(SANITIZE) $(LDFLAGS) $(filter %.o,$^) $(SANITIZED_LIBRARY) \
 		$(LDLIBS) -lcmocka -o $@
 
-.PHONY: test check check-unit check-integration check-slow workloads lint
+.PHONY: test check check-unit check-integration check-slow workloads without-bpf lint
 test:
 	$(Q)tools/install-packages test
-	$(Q)$(MAKE) --no-print-directory -j$$(nproc) all vgpu workloads $(UNIT_TESTS)
+	$(Q)$(MAKE) --no-print-directory -j$$(nproc) all vgpu workloads without-bpf $(UNIT_TESTS)
 	$(Q)$(MAKE) --no-print-directory check
 
 check: check-unit check-integration
 
 check-unit: $(UNIT_TESTS)
-	$(Q)set -e; for test in $^; do $$test; done
+	$(Q)$(MAKE) --no-print-directory -j$$(nproc) --output-sync $(UNIT_TESTS:=.run)
+
+%.run: FORCE
+	$(Q)$*
 
 workloads: $(WORKLOADS)
 
+# The tracer as a machine with neither clang nor bpftool builds it.
+without-bpf:
+	$(Q)$(MAKE) --no-print-directory BPF=0 CLANG=false BPFTOOL=false CFLAGS=-O0 \
+		BUILD=$(BUILD)/without-bpf all
+
 RUN_PYTEST = BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest -q -rs -p no:cacheprovider $(PYTEST_FLAGS)
 
-# These trace nothing, so they can run side by side. The others take turns.
-FILE_TESTS := $(patsubst %,tests/integration/test_%.py,choice compare export finding foreign \
-	formats frontier histograms html import import_meters import_otf2 intervals layout nodes report)
+integration_tests = $(sort $(wildcard $(patsubst %,tests/integration/test_%.py,$(1))))
+
+# These judge no time that a busy machine could disturb, so they run side by side.
+STURDY_TESTS := $(call integration_tests,advice choice command compare errors export finding foreign \
+	formats frontier histograms html import* install intervals layout nodes old_kernels output \
+	privileges report vgpu*)
 
 # These judge kernels of a few hundred microseconds, which any other work on the machine disturbs.
-QUIET_TESTS := $(patsubst %,tests/integration/test_%.py,attribution check_hardware)
-OTHER_TESTS := $(filter-out $(FILE_TESTS) $(QUIET_TESTS),$(sort $(wildcard tests/integration/test_*.py)))
+QUIET_TESTS := $(call integration_tests,attribution check_hardware)
+OTHER_TESTS := $(filter-out $(STURDY_TESTS) $(QUIET_TESTS),$(call integration_tests,*))
 
-# Most of the others' time is spent waiting. MEANWHILE names a target to make in it.
-check-integration: all vgpu workloads
-	$(Q)$(RUN_PYTEST) -n $$(nproc) --maxprocesses 4 --dist loadfile $(FILE_TESTS)
+# The others take turns, and mostly wait. MEANWHILE names a target to make in that time.
+check-integration: all vgpu workloads without-bpf
+	$(Q)$(RUN_PYTEST) -n 4 --dist loadgroup $(STURDY_TESTS)
 	$(Q)$(RUN_PYTEST) $(QUIET_TESTS)
 	$(Q)$(if $(MEANWHILE),tools/meanwhile $(MEANWHILE) env) $(RUN_PYTEST) $(OTHER_TESTS)
 

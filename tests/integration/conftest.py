@@ -17,6 +17,21 @@ signal.signal(signal.SIGQUIT, signal.SIG_DFL)
 SUDO = {name: os.environ.pop(name) for name in list(os.environ) if name.startswith("SUDO_")}
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    """Side by side, a file's tests stay together, but all that have a node take turns.
+
+    Removing a uprobe holds a global lock for 0.1 s or more, in which no tracer can place one.
+    """
+    if not hasattr(config, "workerinput"):
+        return
+    # That group is the longest, so it starts first.
+    items.sort(key=lambda item: "new_node" not in item.fixturenames)
+    for item in items:
+        group = "nodes" if "new_node" in item.fixturenames else item.path.stem
+        item.add_marker(pytest.mark.xdist_group(group))
+
+
 @pytest.fixture
 def callers_environment():
     """Git needs sudo's variables to trust a checkout that is not root's."""
