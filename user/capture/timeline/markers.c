@@ -33,8 +33,7 @@ void markers_weigh_state(struct marker_evidence *evidence, const struct queue_st
 		evidence->differed++;
 		evidence->differed_widely += leading - trailing > 1;
 	} else if (state->mid_burst || state->last_ns > state->first_ns) {
-		/* Before a burst's first packet starts, even an early marker agrees for a moment.
-		 */
+		/* Before a burst's first packet starts, even an early marker briefly agrees. */
 		evidence->agreed++;
 	}
 	if (state->mid_burst && leading < state->published) {
