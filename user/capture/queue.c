@@ -1,6 +1,11 @@
+/*
+ * Polls and probes fill the queue's journal, and each poll also goes to its timeline. Once a block
+ * of packets has finished and settled, the timeline places them and they leave as launches.
+ */
 #include "capture/queue.h"
 
 #include "base/clock.h"
+#include "capture/queue_output.h"
 
 /* Finished packets wait this long, so that a doorbell's event or a signal's next use can come. */
 #define SETTLING_NS (10 * NS_PER_MS)
@@ -9,27 +14,17 @@
 #define BLOCK_PACKETS 4096
 /* The first block may wait this long for a timestamp that shows how the markers move. */
 #define PATIENCE_NS (1200 * NS_PER_MS)
-/* How far a converted timestamp may lie outside what the host saw. */
-#define CLOCK_TOLERANCE_NS (100 * NS_PER_US)
 /* A process that exits in good order keeps its queues for at least this long. */
 #define ORDERLY_EXIT_NS (1 * NS_PER_MS)
 
-/* Shorter than polls of a distant queue can resolve. */
-#define DISTANT_GAP_NS (2 * NS_PER_MS)
-
 /* The parts in which a long kernel is reported. */
 #define PART_NS (250 * NS_PER_MS)
-
-/* Stands for a packet that was lost: it took time, like a kernel. */
-#define KIND_LOST 1
+/* After this many launches with hardware times, the next is expected to have them too. */
 #define TIMED_IN_A_ROW 32
 
 struct queue {
 	struct queue_spec spec;
-	const struct queue_context *context;
-	uint32_t number;
-	bool distant;
-	uint64_t timed_in_a_row;
+	struct queue_output output;
 	struct ring ring;
 	struct journal journal;
 	struct timeline *timeline;
@@ -39,13 +34,11 @@ struct queue {
 	int64_t active_ns, probed_since_ns;
 	uint64_t final_write_index; /* as a probe saw it at the queue's or the process's end */
 	uint64_t joined_at;         /* the markers' position at attach */
-	uint64_t sighted;
-	uint64_t settling, settled;
+	uint64_t sighted;           /* packets below this have had their kernels reported */
+	uint64_t settling, settled; /* what had finished at `settling_ns`, and a spell before */
 	int64_t settling_ns, waiting_ns, released_ns;
-	int64_t kernel_end_ns;
 	int64_t advanced_ns; /* since when the packet at its head has been there */
 	int64_t reported_ns; /* the end of the last part of a running kernel */
-	uint64_t timestamps, bad_timestamps;
 };
 
 static uint64_t passed(const struct queue *queue)
@@ -68,8 +61,9 @@ struct queue *queue_new(const struct queue_spec *spec, const struct ring *ring,
 		return NULL;
 	}
 	queue->spec = *spec;
-	queue->context = context;
-	queue->number = spec->subject->queues_numbered++;
+	queue->output = (struct queue_output){ .spec = &queue->spec,
+					       .context = context,
+					       .number = spec->subject->queues_numbered++ };
 	queue->ring = *ring;
 	queue->released_ns = now_ns;
 	queue->journal.polled_ns = spec->created_ns;
@@ -97,12 +91,12 @@ const struct ring *queue_ring(const struct queue *queue)
 
 void queue_set_distant(struct queue *queue, bool distant)
 {
-	queue->distant = distant;
+	queue->output.distant = distant;
 }
 
 bool queue_has_timestamps(const struct queue *queue)
 {
-	return queue->timed_in_a_row >= TIMED_IN_A_ROW;
+	return queue->output.timed_in_a_row >= TIMED_IN_A_ROW;
 }
 
 void queue_doubt_doorbells(struct queue *queue)
@@ -111,139 +105,19 @@ void queue_doubt_doorbells(struct queue *queue)
 	queue->journal.probed_from = UINT64_MAX;
 }
 
-static void count_lapped(struct queue *queue, uint64_t packets)
-{
-	if (!queue->distant)
-		queue->context->harvest->mishaps[MISHAP_LAPPED] += packets;
-}
-
 int64_t queue_complete_ns(const struct queue *queue)
 {
 	array_for_each(entry, &queue->journal.entries) {
 		if (entry->state != ENTRY_READ || entry->dispatch.kernel_object)
-			return MAX(MAX(entry->earliest_ns, queue->kernel_end_ns),
+			return MAX(MAX(entry->earliest_ns, queue->output.kernel_end_ns),
 				   queue->reported_ns);
 	}
 	return queue->journal.polled_ns;
 }
 
-/* Launches of one kernel whose sizes are within a factor of two or so. */
-static uint64_t kind_of(const struct entry *entry)
-{
-	const struct dispatch *dispatch = &entry->dispatch;
-	uint64_t items = (uint64_t)dispatch->grid[0] * dispatch->grid[1] * dispatch->grid[2];
-
-	if (entry->state != ENTRY_READ)
-		return KIND_LOST;
-	return dispatch->kernel_object ? dispatch->kernel_object << 6 | __builtin_clzll(items | 1)
-				       : 0;
-}
-
-static void set_anchor(struct queue *queue, const struct clock_line *line, struct entry *entry,
-		       struct timeline_packet *packet)
-{
-	int64_t start_ns, end_ns;
-	bool plausible;
-
-	if (!entry_has_ticks(entry) || line->ns_per_tick <= 0)
-		return;
-	start_ns = clock_line_ns(line, entry->start_ticks);
-	end_ns = clock_line_ns(line, entry->end_ticks);
-	plausible = start_ns > 0 && end_ns > 0 &&
-		    start_ns + CLOCK_TOLERANCE_NS >= entry->earliest_ns &&
-		    end_ns - CLOCK_TOLERANCE_NS <= entry->ticks_read_ns;
-	queue->timestamps++;
-	if (!plausible) {
-		entry->start_ticks = 0;
-		queue->bad_timestamps++;
-		queue->context->harvest->mishaps[MISHAP_BAD_TIMESTAMP] +=
-			queue->spec.subject->in_scope;
-		return;
-	}
-	/* Where many are impossible the clock is off, and the possible ones are as wrong. */
-	if (queue->bad_timestamps < 8 || queue->bad_timestamps * 4 < queue->timestamps) {
-		packet->anchor_start_ns = start_ns;
-		packet->anchor_end_ns = end_ns;
-	}
-}
-
-static bool merge_with_previous(struct harvest *harvest, const struct raw_launch *raw)
-{
-	struct raw_launch *last = harvest->launches.count
-					  ? &harvest->launches.items[harvest->launches.count - 1]
-					  : NULL;
-
-	if (!last || last->kernel_object || last->queue != raw->queue ||
-	    last->launch.process != raw->launch.process ||
-	    raw->launch.start_ns - last->launch.end_ns > DISTANT_GAP_NS)
-		return false;
-	last->launch.end_ns = MAX(last->launch.end_ns, raw->launch.end_ns);
-	last->launch.error_ns = MAX(last->launch.error_ns, raw->launch.error_ns);
-	return true;
-}
-
-/* All but its times. */
-static struct raw_launch describe(const struct queue *queue, uint64_t index,
-				  const struct entry *entry)
-{
-	struct raw_launch raw = {
-		.kernel_object = entry->dispatch.kernel_object,
-		.api = entry->api,
-		.queue = queue->spec.address,
-		.launch = {
-			.packet = index,
-			.process = queue->spec.subject->id,
-			.gpu = queue->spec.gpu,
-			.queue = queue->number,
-			.thread = entry->thread,
-			.timing = TIMING_POLLED,
-		},
-	};
-
-	for (int i = 0; i < 3; i++) {
-		raw.launch.grid[i] = entry->dispatch.grid[i];
-		raw.launch.workgroup[i] = entry->dispatch.workgroup[i];
-	}
-	return raw;
-}
-
-static void hand_on(struct queue *queue, uint64_t index, const struct timeline_packet *packet)
-{
-	const struct entry *entry = journal_entry(&queue->journal, index);
-	struct harvest *harvest = queue->context->harvest;
-	struct raw_launch raw = describe(queue, index, entry);
-	struct launch *launch = &raw.launch;
-
-	raw.polled_duration_ns = packet->end_ns - packet->start_ns;
-	launch->start_ns = packet->start_ns;
-	launch->end_ns = packet->end_ns;
-	launch->submit_ns = entry->submit_ns ?: entry->earliest_ns ? packet->published_ns : 0;
-	launch->error_ns = packet->error_ns;
-	if (packet->anchor_end_ns && !queue->context->polled_only) {
-		launch->start_ns = packet->anchor_start_ns;
-		launch->end_ns = packet->anchor_end_ns;
-		launch->error_ns = 0;
-		launch->timing = TIMING_HARDWARE;
-	} else if (!entry->ordered &&
-		   launch->submit_ns + launch->error_ns * 2 < queue->kernel_end_ns) {
-		launch->error_ns = MAX(launch->error_ns, launch->start_ns - launch->submit_ns);
-		harvest->mishaps[MISHAP_UNORDERED] += queue->spec.subject->in_scope;
-	}
-	/* The GPU may start a packet on another thread's doorbell, before its own. */
-	launch->submit_ns = MIN(launch->submit_ns, launch->start_ns);
-	queue->kernel_end_ns = launch->end_ns;
-	queue->timed_in_a_row = launch->timing == TIMING_HARDWARE ? queue->timed_in_a_row + 1 : 0;
-	if (queue->distant)
-		raw.kernel_object = 0;
-	if (!(queue->distant && merge_with_previous(harvest, &raw)) &&
-	    !array_push(&harvest->launches, raw))
-		harvest->mishaps[MISHAP_BACKLOG]++;
-}
-
 /* Returns how many launches it left out because they had not started. */
 static uint64_t release(struct queue *queue, uint64_t end, enum timeline_urgency urgency)
 {
-	struct clock_line line = gpu_clock_line(&queue->context->clocks[queue->spec.gpu]);
 	struct journal *journal = &queue->journal;
 	size_t count = end > journal->first ? end - journal->first : 0;
 	struct timeline_packet *packets;
@@ -252,13 +126,7 @@ static uint64_t release(struct queue *queue, uint64_t end, enum timeline_urgency
 	if (!count || !array_reserve(&queue->block, count))
 		return 0;
 	packets = queue->block.items;
-	for (size_t i = 0; i < count; i++) {
-		struct entry *entry = &journal->entries.items[i];
-
-		packets[i] = (struct timeline_packet){ .kind = kind_of(entry),
-						       .submit_ns = entry->submit_ns };
-		set_anchor(queue, &line, entry, &packets[i]);
-	}
+	queue_output_prepare(&queue->output, journal->entries.items, packets, count);
 	count = timeline_place(queue->timeline, packets, count, journal->first, urgency);
 	for (size_t i = 0; i < count; i++) {
 		const struct entry *entry = &journal->entries.items[i];
@@ -269,10 +137,10 @@ static uint64_t release(struct queue *queue, uint64_t end, enum timeline_urgency
 		if (index >= passed(queue) && packets[i].end_ns == packets[i].start_ns &&
 		    !packets[i].anchor_end_ns)
 			unstarted++;
-		else if (entry->state != ENTRY_READ && !queue->distant)
-			count_lapped(queue, 1);
+		else if (entry->state != ENTRY_READ && !queue->output.distant)
+			queue_output_lose(&queue->output, 1);
 		else
-			hand_on(queue, index, &packets[i]);
+			queue_output_launch(&queue->output, index, entry, &packets[i]);
 	}
 	journal_drop(journal, count);
 	return unstarted;
@@ -305,8 +173,7 @@ static void release_if_due(struct queue *queue, int64_t now_ns)
 	queue->settling_ns = now_ns;
 	if (queue->settled <= journal->first) {
 		queue->waiting_ns = queue->released_ns = now_ns;
-		/* The last packet before a lull can go too, once it is known how the markers move.
-		 */
+		/* The last packet before a lull can go too, once the markers' habits are known. */
 		if (now_ns - queue->active_ns > BLOCK_NS)
 			release(queue, passed_by_both(queue), TIMELINE_CAN_WAIT);
 		return;
@@ -325,7 +192,6 @@ void queue_report_running(struct queue *queue)
 	int64_t now_ns = queue->latest.until_ns;
 	int64_t from_ns = MAX(queue->advanced_ns, queue->reported_ns);
 	const struct entry *entry;
-	struct raw_launch part;
 	uint64_t index;
 	bool certain;
 
@@ -338,11 +204,7 @@ void queue_report_running(struct queue *queue)
 	if (!entry || entry->state != ENTRY_READ || !entry->dispatch.kernel_object ||
 	    MIN(queue->latest.read_index, queue->latest.header_index) >= queue->latest.published)
 		return;
-	part = describe(queue, index, entry);
-	part.launch.start_ns = from_ns;
-	part.launch.end_ns = now_ns;
-	part.launch.error_ns = certain ? 0 : now_ns - from_ns;
-	(void)array_push(&queue->context->harvest->running, part);
+	queue_output_part(&queue->output, index, entry, from_ns, now_ns, certain);
 }
 
 static void report_sightings(struct queue *queue, int64_t now_ns)
@@ -357,7 +219,7 @@ static void report_sightings(struct queue *queue, int64_t now_ns)
 		struct sighting sighting = { subject->id, kernel, now_ns };
 
 		if (kernel && kernel != previous && subject_meet_kernel(subject, kernel))
-			(void)array_push(&queue->context->harvest->sightings, sighting);
+			(void)array_push(&queue->output.context->harvest->sightings, sighting);
 		previous = kernel;
 	}
 }
@@ -388,9 +250,9 @@ static void skip_to(struct queue *queue, uint64_t index)
 	struct timeline *fresh =
 		timeline_new(queue->spec.subject->models[queue->spec.gpu], journal->polled_ns);
 
-	count_lapped(queue, release(queue, journal->published, TIMELINE_LAST));
+	queue_output_lose(&queue->output, release(queue, journal->published, TIMELINE_LAST));
 	index = MAX(index, journal->first);
-	count_lapped(queue, index - journal->first);
+	queue_output_lose(&queue->output, index - journal->first);
 	journal_restart(journal, index);
 	if (fresh) {
 		timeline_free(queue->timeline);
@@ -484,7 +346,7 @@ void queue_take_event(struct queue *queue, const struct packet_event *event)
 
 void queue_close(struct queue *queue, bool gone)
 {
-	struct harvest *harvest = queue->context->harvest;
+	struct harvest *harvest = queue->output.context->harvest;
 	uint64_t end =
 		MIN(journal_end(&queue->journal), MAX(queue->journal.published, passed(queue)));
 	uint64_t unstarted = release(queue, end, TIMELINE_LAST);
