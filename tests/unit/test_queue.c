@@ -185,6 +185,15 @@ static void test_lap_beyond_the_journal_is_counted(void **state)
 	check_lap(*state, JOURNAL_MAX_ENTRIES + 1009);
 }
 
+static void test_absurd_lap_cannot_wrap_the_count(void **state)
+{
+	struct rig *rig = *state;
+
+	rig->shared->queue.head.write_index = rig->shared->queue.read_index = INT64_MAX;
+	finish(rig);
+	assert_int_equal(rig->harvest.mishaps[MISHAP_LAPPED], UINT32_MAX);
+}
+
 /* Like memory mapped from a GPU, this is closed to process_vm_readv() but not to /proc/PID/mem. */
 static void test_ring_that_only_the_memory_file_can_read(void **state)
 {
@@ -335,6 +344,7 @@ int main(void)
 		TEST(test_any_interleaving_is_counted_once),
 		TEST(test_lap_is_counted),
 		TEST(test_lap_beyond_the_journal_is_counted),
+		TEST(test_absurd_lap_cannot_wrap_the_count),
 		TEST(test_ring_that_only_the_memory_file_can_read),
 		TEST(test_queue_that_turns_to_nonsense_is_let_go),
 		TEST(test_proxy_queue_is_not_taken_for_a_real_one),

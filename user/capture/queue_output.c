@@ -147,6 +147,7 @@ void queue_output_part(const struct queue_output *output, uint64_t index, const 
 
 void queue_output_lose(const struct queue_output *output, uint64_t packets)
 {
+	/* The count is the process's word, and must not wrap the total of everyone's. */
 	if (!output->distant)
-		output->context->harvest->mishaps[MISHAP_LAPPED] += packets;
+		output->context->harvest->mishaps[MISHAP_LAPPED] += MIN(packets, UINT32_MAX);
 }
