@@ -113,6 +113,47 @@ static void test_missed_edges_leave_no_region_open(void **state)
 	}
 }
 
+static bool range_edge(struct rig *rig, int64_t at, enum edge_kind kind, uint64_t id)
+{
+	struct edge_event event = {
+		.event.time_ns = at, .thread = 1, .kind = kind, .id = id, .name = "range"
+	};
+
+	return region_log_add(rig->log, &event);
+}
+
+static void test_more_ranges_than_fit_all_end(void **state)
+{
+	struct rig *rig = *state;
+
+	for (int id = 1; id <= 70; id++) {
+		range_edge(rig, id, EDGE_START, 0);
+		range_edge(rig, id, EDGE_STARTED, id);
+	}
+	for (int id = 1; id <= 70; id++)
+		assert_true(range_edge(rig, 100 + id, EDGE_STOP, id));
+	assert_string_equal(region_of(rig, 100, 1), "range");
+	assert_string_equal(region_of(rig, 200, 1), "");
+}
+
+static void test_many_threads_share_the_room_and_what_goes_is_marked(void **state)
+{
+	struct rig *rig = *state;
+	int64_t at = 0;
+
+	for (uint32_t thread = 1; thread <= 600; thread++)
+		edge(rig, ++at, thread, EDGE_POP, "");
+	while (at < 5000) {
+		edge(rig, ++at, 1, EDGE_PUSH, "a");
+		edge(rig, ++at, 1, EDGE_POP, "");
+	}
+	for (uint32_t thread = 0; thread < 2; thread++) {
+		assert_string_equal(region_of(rig, 701, thread), "[too many regions to keep]");
+		assert_string_equal(region_of(rig, 4001, thread), "a");
+		assert_string_equal(region_of(rig, 4002, thread), "");
+	}
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -121,6 +162,8 @@ int main(void)
 		TEST(test_threads_keep_their_own_regions),
 		TEST(test_function_that_returns_with_its_range_open),
 		TEST(test_missed_edges_leave_no_region_open),
+		TEST(test_more_ranges_than_fit_all_end),
+		TEST(test_many_threads_share_the_room_and_what_goes_is_marked),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -18,10 +18,13 @@
 #define MAX_HISTORIES 4096
 /* For each thread and queue: far more regions than a queue can hold launches. */
 #define MAX_CHANGES (1 << 18)
-/* A launch may wait in its queue this long after its submission and still find its thread's region.
- */
+/* Where those are many, each gets its share of this, but no less than the minimum. */
+#define SHARED_CHANGES (1 << 21)
+#define MIN_CHANGES 2048
+/* A launch may wait in its queue this long, and still find its thread's region. */
 #define LONGEST_WAIT_NS (600 * NS_PER_S)
 #define SEVERAL_THREADS "[several threads' regions]"
+#define FORGOTTEN "[too many regions to keep]"
 
 struct change {
 	uint64_t position; /* a time, or a packet's index */
@@ -33,6 +36,7 @@ struct frame {
 	uint64_t id;
 	struct region_span span; /* with no region if it is not to be reported */
 	bool function;
+	bool id_returned; /* a probe learns a range's id only at the return of its start */
 };
 
 typedef ARRAY(struct frame) frames;
@@ -141,17 +145,30 @@ static void drop_changes(struct history *history, size_t count)
 		history->changes.count * sizeof(struct change));
 }
 
-static void note(struct history *history, uint64_t position, uint32_t region)
+/* Launches in the part that goes get a row that says so. */
+static void keep_within_limit(const struct region_log *log, struct history *history)
+{
+	size_t share = SHARED_CHANGES / (1 + log->threads.count + log->queues.count);
+	size_t limit = CLAMP(share, MIN_CHANGES, MAX_CHANGES);
+
+	if (history->changes.count < limit)
+		return;
+	drop_changes(history, history->changes.count - limit / 2);
+	history->changes.items[0] = (struct change){ 0, log->namer(log->context, FORGOTTEN) };
+}
+
+static void note(const struct region_log *log, struct history *history, uint64_t position,
+		 uint32_t region)
 {
 	size_t count = history->changes.count;
+
 	if (count && history->changes.items[count - 1].position >= position) {
 		history->changes.items[count - 1].region = region;
 		return;
 	}
 	if (count && latest(history) == region)
 		return;
-	if (count >= MAX_CHANGES)
-		drop_changes(history, count / 2);
+	keep_within_limit(log, history);
 	(void)array_push(&history->changes, ((struct change){ position, region }));
 }
 
@@ -178,7 +195,7 @@ static void note_stack(struct region_log *log, struct history *history, int64_t 
 
 	if (history != &log->spans)
 		used = append_names(path, used, &history->stack);
-	note(history, time_ns, used ? log->namer(log->context, path) : 0);
+	note(log, history, time_ns, used ? log->namer(log->context, path) : 0);
 }
 
 static void end_span(const struct region_log *log, struct region_span *span, int64_t time_ns)
@@ -194,11 +211,8 @@ static bool remove_frame(const struct region_log *log, struct history *history,
 {
 	frames *stack = &history->stack;
 
-	if (history->too_deep) {
-		history->too_deep--;
-		return true;
-	}
-	for (size_t i = stack->count; i--;) {
+	/* Those that found no room are the innermost, but ranges with ids end in any order. */
+	for (size_t i = by_id || !history->too_deep ? stack->count : 0; i--;) {
 		if (by_id ? stack->items[i].id != like->id
 			  : stack->items[i].function != like->function)
 			continue;
@@ -207,7 +221,25 @@ static bool remove_frame(const struct region_log *log, struct history *history,
 			(--stack->count - i) * sizeof(*like));
 		return true;
 	}
-	return false;
+	if (!history->too_deep)
+		return false;
+	history->too_deep--;
+	return true;
+}
+
+/* If its start found no room, the thread's last frame is an older one, and has its id. */
+static void give_id(frames *stack, const struct edge_event *edge)
+{
+	for (size_t i = stack->count; i--;) {
+		struct frame *frame = &stack->items[i];
+
+		if (frame->span.thread != edge->thread)
+			continue;
+		if (!frame->id_returned)
+			frame->id = edge->id;
+		frame->id_returned = true;
+		return;
+	}
 }
 
 static bool apply(const struct region_log *log, struct history *history,
@@ -223,12 +255,7 @@ static bool apply(const struct region_log *log, struct history *history,
 	case EDGE_STOP:
 		return remove_frame(log, history, &frame, edge->kind == EDGE_STOP);
 	case EDGE_STARTED:
-		for (size_t i = history->stack.count; i--;) {
-			if (history->stack.items[i].span.thread == edge->thread) {
-				history->stack.items[i].id = edge->id;
-				break;
-			}
-		}
+		give_id(&history->stack, edge);
 		return true;
 	default:
 		snprintf(frame.name, sizeof(frame.name), "%.*s", EDGE_NAME_BYTES - 1,
@@ -266,8 +293,8 @@ static void note_marks(struct region_log *log, const struct edge_event *edge, ui
 			queue->changes.count = 0;
 		/* It was made since the last edge. */
 		if (!queue->changes.count)
-			note(queue, 0, before);
-		note(queue, edge->marks[i].index, latest(&log->common));
+			note(log, queue, 0, before);
+		note(log, queue, edge->marks[i].index, latest(&log->common));
 	}
 }
 
@@ -287,7 +314,7 @@ bool region_log_add(struct region_log *log, const struct edge_event *edge)
 		history->stack.items[depth].span.region = latest(history);
 	for (size_t i = 0; is_span && i < log->threads.count; i++)
 		note_stack(log, &log->threads.items[i], time_ns);
-	note(&log->common, time_ns, common_region(log));
+	note(log, &log->common, time_ns, common_region(log));
 	note_marks(log, edge, before);
 	return true;
 }
@@ -302,22 +329,22 @@ void region_log_end_spans(struct region_log *log, int64_t time_ns)
 		end_span(log, &frame->span, time_ns);
 }
 
-static void close_history(struct history *history, int64_t time_ns)
+static void close_history(const struct region_log *log, struct history *history, int64_t time_ns)
 {
 	history->stack.count = history->too_deep = 0;
-	note(history, time_ns, 0);
+	note(log, history, time_ns, 0);
 }
 
 void region_log_close_all(struct region_log *log, int64_t time_ns)
 {
 	region_log_end_spans(log, time_ns);
 	array_for_each(thread, &log->threads)
-		close_history(thread, time_ns);
-	close_history(&log->spans, time_ns);
-	close_history(&log->common, time_ns);
+		close_history(log, thread, time_ns);
+	close_history(log, &log->spans, time_ns);
+	close_history(log, &log->common, time_ns);
 	/* Where the queues stood is not known, so the last region loses all its launches. */
 	array_for_each(queue, &log->queues)
-		note(queue, 0, 0);
+		note(log, queue, 0, 0);
 }
 
 static uint32_t region_at(const struct history *history, uint64_t position)
