@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "base/clock.h"
 
@@ -54,19 +55,30 @@ send(const struct account *account, const char *code, const char *format, va_lis
 	account->sink->warning(account->sink->context, code, message);
 }
 
+static bool is_first_with_code(struct account *account, const char *code)
+{
+	array_for_each(known, &account->codes) {
+		if (!strcmp(*known, code))
+			return false;
+	}
+	return array_push(&account->codes, code);
+}
+
 void account_warn(struct account *account, const char *code, const char *format, ...)
 {
 	va_list arguments;
 
-	if (++account->warnings > MAX_WARNINGS)
+	if (!is_first_with_code(account, code) && account->warnings >= MAX_WARNINGS) {
+		account->warnings_left_out++;
 		return;
+	}
+	account->warnings++;
 	va_start(arguments, format);
 	send(account, code, format, arguments);
 	va_end(arguments);
 }
 
-__attribute__((format(printf, 3, 4))) static void
-conclude(const struct account *account, const char *code, const char *format, ...)
+void account_conclude(const struct account *account, const char *code, const char *format, ...)
 {
 	va_list arguments;
 
@@ -78,7 +90,7 @@ conclude(const struct account *account, const char *code, const char *format, ..
 void account_launch(struct account *account, const struct raw_launch *raw, bool unnamed)
 {
 	const struct launch *launch = &raw->launch;
-	int64_t duration_ns = launch->end_ns - launch->start_ns;
+	int64_t duration_ns = launch->end_ns - launch->start_ns, *excess_ns;
 
 	account->launches++;
 	account->ring_only += !launch->thread;
@@ -89,11 +101,10 @@ void account_launch(struct account *account, const struct raw_launch *raw, bool 
 	/* Polling cannot know when a launch from before the trace began. */
 	if (!launch->submit_ns || account->polls_are_sparse)
 		return;
-	while (account->polled_excess_ns.count <= launch->kernel) {
-		if (!array_push(&account->polled_excess_ns, 0))
-			return;
-	}
-	account->polled_excess_ns.items[launch->kernel] += raw->polled_duration_ns - duration_ns;
+	excess_ns = array_slot(&account->polled_excess_ns, launch->kernel);
+	if (!excess_ns)
+		return;
+	*excess_ns += raw->polled_duration_ns - duration_ns;
 	account->compared_ns += duration_ns;
 }
 
@@ -116,7 +127,7 @@ void account_renew(struct account *account)
 {
 	account->earlier_disagreement_ns = disagreement_ns(account);
 	array_free(&account->polled_excess_ns);
-	account->warnings = 0;
+	account->warnings = account->codes.count = 0;
 }
 
 void account_tally(const struct account *account, const struct capture_options *options,
@@ -139,7 +150,7 @@ static void tell(const struct account *account, struct told *told, uint64_t coun
 {
 	if (count == told->count || now_ns < told->next_ns)
 		return;
-	conclude(account, code, "%" PRIu64 " %s", count - told->count, text);
+	account_conclude(account, code, "%" PRIu64 " %s", count - told->count, text);
 	*told = (struct told){ count, MIN(now_ns, INT64_MAX - NEWS_NS) + NEWS_NS };
 }
 
@@ -150,6 +161,8 @@ void account_tell_news(struct account *account, int64_t now_ns)
 		     mishaps[i].code, mishaps[i].text);
 	tell(account, &account->told_unnamed, account->unnamed, now_ns, "unknown_kernels",
 	     "launches are listed by address: their code object could not be read");
+	tell(account, &account->told_left_out, account->warnings_left_out, now_ns, "more_warnings",
+	     "more warnings about single processes are left out");
 }
 
 void account_sum_up(struct account *account, const struct capture_options *options)
@@ -158,21 +171,19 @@ void account_sum_up(struct account *account, const struct capture_options *optio
 
 	account_tell_news(account, INT64_MAX);
 	if (!account->launches)
-		conclude(account, "no_launches",
-			 "no kernel was seen to run in the traced processes");
+		account_conclude(account, "no_launches",
+				 "no kernel was seen to run in the traced processes");
 	if (cost_ns > 0 &&
 	    cost_ns + account->probe_cost_ns > options->overhead * account->process_ns)
-		conclude(account, "over_budget",
-			 "tracing may have slowed the launching threads by more than %g %%; "
-			 "--timing polled does without the hardware timestamps",
-			 options->overhead * 100);
-	if (account->warnings > MAX_WARNINGS)
-		conclude(account, "more_warnings",
-			 "%u more warnings about single processes are left out",
-			 account->warnings - MAX_WARNINGS);
+		account_conclude(
+			account, "over_budget",
+			"tracing may have slowed the launching threads by more than %g %%; "
+			"--timing polled does without the hardware timestamps",
+			options->overhead * 100);
 }
 
 void account_free(struct account *account)
 {
 	array_free(&account->polled_excess_ns);
+	array_free(&account->codes);
 }

@@ -18,12 +18,19 @@ struct account {
 	uint64_t launches, ring_only, unnamed, hardware_timed, lost_host_events;
 	int64_t compared_ns, probe_cost_ns, process_ns, earlier_disagreement_ns;
 	ARRAY(int64_t) polled_excess_ns; /* by kernel: polled minus hardware time */
-	unsigned int warnings;
-	struct told told_mishaps[MISHAP_COUNT], told_unnamed;
+	ARRAY(const char *) codes;       /* of the warnings so far */
+	uint64_t warnings, warnings_left_out;
+	struct told told_mishaps[MISHAP_COUNT], told_unnamed, told_left_out;
 };
 
-/* Past some dozens they are only counted: a node may see a million processes. */
+/*
+ * A node may see a million processes, so past some dozens only the first with each code is told,
+ * and the rest are counted. `code` must be a literal.
+ */
 void account_warn(struct account *account, const char *code, const char *format, ...)
+	__attribute__((format(printf, 3, 4)));
+/* For a warning that sums up the whole trace, and is always told. */
+void account_conclude(const struct account *account, const char *code, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));
 
 /* For launches in scope, once named. */

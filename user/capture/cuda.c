@@ -263,10 +263,10 @@ void cuda_finish(struct cuda *cuda)
 		close_inlet(*process, false);
 	if (cuda->feed.next && station->options.scope != SCOPE_COMMAND &&
 	    !station->account.launches)
-		account_warn(
+		account_conclude(
 			&station->account, "no_kernel_times",
 			"NVML named no process in scope, as happens in some containers; " LAUNCH_MODE_ADVICE);
-	cupti_losses_sum_up(cuda->losses, station->account.sink);
+	cupti_losses_sum_up(cuda->losses, &station->account);
 }
 
 void cuda_tally(const struct cuda *cuda, int64_t tallies[TALLY_COUNT])

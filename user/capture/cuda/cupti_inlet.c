@@ -314,7 +314,7 @@ int64_t cupti_inlet_complete_ns(const struct cupti_inlet *inlet)
 	return inlet->failed || inlet->flushed ? INT64_MAX : inlet->complete_ns;
 }
 
-void cupti_losses_sum_up(const uint64_t losses[CUPTI_LOSS_COUNT], const struct capture_sink *sink)
+void cupti_losses_sum_up(const uint64_t losses[CUPTI_LOSS_COUNT], const struct account *account)
 {
 	static const struct {
 		const char *code, *text;
@@ -331,15 +331,13 @@ void cupti_losses_sum_up(const uint64_t losses[CUPTI_LOSS_COUNT], const struct c
 		[CUPTI_LOSS_UNKNOWN_GPU] = { "unknown_gpu",
 					     "ran on a GPU that NVML does not list" },
 	};
-	struct error text;
 
 	for (int i = 0; i < CUPTI_LOSS_COUNT; i++) {
-		if (!losses[i])
-			continue;
-		error_format(&text,
-			     "%" PRIu64 " launches %s; their energy is unattributed, or charged to "
-			     "kernels that ran beside them",
-			     losses[i], causes[i].text);
-		sink->warning(sink->context, causes[i].code, text.message);
+		if (losses[i])
+			account_conclude(
+				account, causes[i].code,
+				"%" PRIu64
+				" launches %s; their energy is unattributed, or charged to kernels that ran beside them",
+				losses[i], causes[i].text);
 	}
 }

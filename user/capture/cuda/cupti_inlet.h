@@ -31,6 +31,6 @@ bool cupti_inlet_uses_gpu(const struct cupti_inlet *inlet, uint32_t gpu);
 /* Every kernel that started before this has been handed on. */
 int64_t cupti_inlet_complete_ns(const struct cupti_inlet *inlet);
 
-void cupti_losses_sum_up(const uint64_t losses[CUPTI_LOSS_COUNT], const struct capture_sink *sink);
+void cupti_losses_sum_up(const uint64_t losses[CUPTI_LOSS_COUNT], const struct account *account);
 
 #endif

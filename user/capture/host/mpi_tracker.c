@@ -275,15 +275,17 @@ void mpi_books_lose(struct mpi_books *books, struct station *station, uint64_t c
 void mpi_books_sum_up(const struct mpi_books *books, struct station *station)
 {
 	if (books->dropped)
-		account_warn(&station->account, "mpi_lost",
-			     "%" PRIu64 " MPI calls came too fast to be kept, so the waits are too "
-			     "low; those under 0.1 ms are dropped first",
-			     books->dropped);
+		account_conclude(&station->account, "mpi_lost",
+				 "%" PRIu64
+				 " MPI calls came too fast to be kept, so the waits are too "
+				 "low; those under 0.1 ms are dropped first",
+				 books->dropped);
 	if (!station->options.mpi || books->calls)
 		return;
-	account_warn(&station->account, "mpi_unseen", "no blocking MPI call was seen%s",
-		     mpi_is_probed(&station->options)
-			     ? " to begin; one that was already under way is not"
-			     : ": the command makes none, has MPI linked statically, or starts its "
-			       "ranks out of reach (put the tracer after srun, not before)");
+	account_conclude(
+		&station->account, "mpi_unseen", "no blocking MPI call was seen%s",
+		mpi_is_probed(&station->options)
+			? " to begin; one that was already under way is not"
+			: ": the command makes none, has MPI linked statically, or starts its "
+			  "ranks out of reach (put the tracer after srun, not before)");
 }

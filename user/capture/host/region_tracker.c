@@ -243,27 +243,29 @@ void region_books_sum_up(const struct region_books *books, struct station *stati
 {
 	for (size_t i = 0; i < station->options.function_count; i++) {
 		if (i >= books->found.count || !books->found.items[i])
-			account_warn(
+			account_conclude(
 				&station->account, "region_not_found",
 				"no traced process has a function %s to probe; it may be inlined or stripped",
 				station->options.functions[i]);
 	}
 	if (books->dropped)
-		account_warn(&station->account, "regions_lost",
-			     "%" PRIu64
-			     " edges of regions came too fast to be kept; launches near them "
-			     "have no region, or only its inner part",
-			     books->dropped);
+		account_conclude(&station->account, "regions_lost",
+				 "%" PRIu64
+				 " edges of regions came too fast to be kept; launches near them "
+				 "have no region, or only its inner part",
+				 books->dropped);
 	if (books->guessed > INTERNAL_LAUNCHES)
-		account_warn(&station->account, "regions_approximate",
-			     "%" PRIu64
-			     " launches were put in regions by their rough submit time, as their "
-			     "queue's position at the edges is unknown",
-			     books->guessed);
+		account_conclude(
+			&station->account, "regions_approximate",
+			"%" PRIu64
+			" launches were put in regions by their rough submit time, as their "
+			"queue's position at the edges is unknown",
+			books->guessed);
 	if (books->unmatched)
-		account_warn(&station->account, "regions_incomplete",
-			     "%" PRIu64
-			     " regions ended that were not seen to begin; their launches are not "
-			     "counted in them",
-			     books->unmatched);
+		account_conclude(
+			&station->account, "regions_incomplete",
+			"%" PRIu64
+			" regions ended that were not seen to begin; their launches are not "
+			"counted in them",
+			books->unmatched);
 }
