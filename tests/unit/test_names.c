@@ -12,7 +12,7 @@
 #include "base/clock.h"
 #include "base/demangle.h"
 #include "capture/code_object.h"
-#include "capture/modules.h"
+#include "capture/naming.h"
 #include "shared.h"
 
 /* The least that the linker makes; it lies in memory as it does in its file. */
@@ -164,6 +164,49 @@ static void test_buffer_that_was_reused_does_not_name_the_kernel(void **state)
 	assert_string_equal(symbol_at(rig, clock_now_ns()), "first.kd");
 }
 
+static void test_nor_does_one_that_was_reused_before_the_probes_notice_came(void **state)
+{
+	struct loader_rig *rig = *state;
+
+	rig->buffer = make_object("later.kd");
+	modules_add(rig->modules, rig->link.base, rig->uri, 1000);
+	assert_string_equal(symbol_at(rig, 1500), "first.kd");
+}
+
+static void test_nor_does_one_beside_a_loaded_copy_that_cannot_be_parsed(void **state)
+{
+	struct loader_rig *rig = *state;
+
+	rig->buffer = make_object("later.kd");
+	rig->loaded.header.e_machine = EM_NONE;
+	modules_refresh(rig->modules);
+	assert_null(symbol_at(rig, clock_now_ns()));
+}
+
+static void replace_loaded(struct loader_rig *rig)
+{
+	rig->loaded = make_object("later.kd");
+	rig->link.uri = (uintptr_t) "file:///later";
+}
+
+static void test_successor_at_its_address_does_not_name_the_kernel(void **state)
+{
+	struct loader_rig *rig = *state;
+
+	modules_refresh(rig->modules);
+	replace_loaded(rig);
+	assert_null(symbol_at(rig, 1500));
+}
+
+static void test_buffer_names_what_was_unloaded_before_the_probes_notice_came(void **state)
+{
+	struct loader_rig *rig = *state;
+
+	replace_loaded(rig);
+	modules_add(rig->modules, rig->link.base, rig->uri, 1000);
+	assert_string_equal(symbol_at(rig, 1500), "first.kd");
+}
+
 static void test_address_that_was_reused_is_named_by_time(void **state)
 {
 	struct loader_rig *rig = *state;
@@ -184,6 +227,24 @@ static void test_looping_list_and_uri_of_a_device(void **state)
 	snprintf(rig->uri, sizeof(rig->uri), "file:///dev/zero");
 	modules_refresh(rig->modules);
 	assert_string_equal(symbol_at(rig, clock_now_ns()), "first.kd");
+}
+
+static void test_kernel_keeps_its_row_when_there_is_no_room_for_more(void **state)
+{
+	struct name_allowance allowance = { 0 };
+	struct catalog catalog = { 0 };
+	struct names names = { .catalog = &catalog };
+	uint32_t id = names_supplied_symbol(&names, &allowance, "axpy.kd");
+
+	(void)state;
+	allowance.kernels = SIZE_MAX;
+	assert_int_equal(names_supplied_symbol(&names, &allowance, "axpy.kd"), id);
+	assert_false(allowance.exceeded);
+	id = names_supplied_symbol(&names, &allowance, "gemm.kd");
+	assert_string_equal(catalog.kernels.items[id].name, "[further kernels]");
+	assert_true(allowance.exceeded);
+	names_free(&names);
+	catalog_free(&catalog);
 }
 
 /* Each level is a pair of the one before, so the name doubles with every few bytes. */
@@ -229,8 +290,13 @@ int main(void)
 		cmocka_unit_test(test_uris),
 		cmocka_unit_test(test_damaged_objects_are_read_within_their_bounds),
 		TEST(test_buffer_that_was_reused_does_not_name_the_kernel),
+		TEST(test_nor_does_one_that_was_reused_before_the_probes_notice_came),
+		TEST(test_nor_does_one_beside_a_loaded_copy_that_cannot_be_parsed),
+		TEST(test_successor_at_its_address_does_not_name_the_kernel),
+		TEST(test_buffer_names_what_was_unloaded_before_the_probes_notice_came),
 		TEST(test_address_that_was_reused_is_named_by_time),
 		TEST(test_looping_list_and_uri_of_a_device),
+		cmocka_unit_test(test_kernel_keeps_its_row_when_there_is_no_room_for_more),
 		cmocka_unit_test(test_demangling),
 		cmocka_unit_test(test_a_name_of_terabytes_stays_mangled),
 	};

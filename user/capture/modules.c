@@ -4,17 +4,19 @@
  *
  * Its symbols can be read from three places, and two of them can lie: a file may have been rebuilt
  * since it was loaded, and a buffer freed and filled with the next JIT result. The copy in GPU
- * memory is always right, but slow to read and gone with the process.
+ * memory is right while the object is loaded, but slow to read and gone with the process.
  */
 #include "capture/modules.h"
 
+#include <pthread.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/files.h"
 #include "capture/code_object.h"
+#include "capture/loader_list.h"
 #include "capture/owner_files.h"
-#include "shared.h"
 
 #define STILL_LOADED INT64_MAX
 #define SAMPLE_BYTES 16384
@@ -48,6 +50,11 @@ struct modules {
 	size_t read_ahead_bytes;
 };
 
+static void discard_modules(void *modules)
+{
+	modules_free(modules);
+}
+
 struct modules *modules_new(struct memory *memory, const struct process_facts *facts,
 			    uint64_t debug)
 {
@@ -56,7 +63,9 @@ struct modules *modules_new(struct memory *memory, const struct process_facts *f
 	if (!modules)
 		return NULL;
 	*modules = (struct modules){ .memory = memory, .facts = *facts, .debug = debug };
+	pthread_cleanup_push(discard_modules, modules);
 	owner_files_hold(&modules->files, memory->pid, facts);
+	pthread_cleanup_pop(false);
 	return modules;
 }
 
@@ -97,32 +106,46 @@ static bool read_file(const void *source, uint64_t offset, void *buffer, size_t 
 	return file_read_at(*(const int *)source, buffer, size, offset) == (ssize_t)size;
 }
 
-/* An errand. What it is still reading into stays on its own stack, in case it is left behind. */
 struct reading {
 	const struct modules *modules;
 	struct module *module;
+	bool just_loaded;
 };
+
+/* What an errand is reading from and into. It lies on the errand's own stack. */
+struct copy {
+	struct code_object object;
+	int file;
+};
+
+static void discard_copy(void *context)
+{
+	struct copy *copy = context;
+
+	code_object_free(&copy->object);
+	if (copy->file >= 0)
+		close(copy->file);
+}
 
 /* A file counts only if it is no newer than the load. */
 static bool read_from_origin(const struct reading *reading, const struct code_origin *origin,
-			     struct code_object *object)
+			     struct copy *copy)
 {
 	const struct modules *modules = reading->modules;
 	struct image image = { read_memory, modules->memory, origin->offset, origin->size, false };
 	int64_t wall_offset_ns = clock_read_ns(CLOCK_REALTIME) - clock_now_ns();
 	int64_t loaded_ns = MAX(reading->module->loaded_ns, modules->facts.start_ns + TICK_NS);
 	bool whole;
-	int file;
 
 	if (origin->in_memory)
-		return code_object_read(object, &image);
-	file = owner_files_open(&modules->files, origin->path, loaded_ns + wall_offset_ns);
-	if (file < 0)
+		return code_object_read(&copy->object, &image);
+	if (!owner_files_open(&modules->files, origin->path, loaded_ns + wall_offset_ns,
+			      &copy->file))
 		return false;
 	image.read = read_file;
-	image.source = &file;
-	whole = code_object_read(object, &image);
-	owner_files_close(file);
+	image.source = &copy->file;
+	whole = code_object_read(&copy->object, &image);
+	owner_files_close(&copy->file);
 	return whole;
 }
 
@@ -137,42 +160,56 @@ static bool differs_from_loaded(const struct reading *reading, const struct code
 	       memcmp(loaded, object->strings + at, size) != 0;
 }
 
-static void read_truest(void *context)
+/* Our own list may be out of date, so this asks ROCr's. */
+static bool is_gone(const struct reading *reading)
 {
-	const struct reading *reading = context;
-	struct module *module = reading->module;
+	struct loader_list list =
+		loader_list_open(reading->modules->memory, reading->modules->debug);
+	char uri[MAX_URI];
+
+	while (loader_list_next(&list)) {
+		if (list.link.base != reading->module->base)
+			continue;
+		loader_list_uri(&list, uri);
+		if (!strcmp(uri, reading->module->uri))
+			return false;
+	}
+	return loader_list_was_whole(&list);
+}
+
+static void read_truest(const struct reading *reading, struct copy *copy)
+{
+	const struct module *module = reading->module;
 	struct image loaded = { read_memory, reading->modules->memory, module->base, 0, true };
 	bool still_loaded = module->unloaded_ns == STILL_LOADED;
-	struct code_object object = { 0 }, truth;
 	struct code_origin origin;
-	bool trusted = code_origin_parse(module->uri, &origin) &&
-		       (still_loaded || !origin.in_memory) &&
-		       read_from_origin(reading, &origin, &object) &&
-		       (!origin.in_memory || !differs_from_loaded(reading, &object));
 
-	if (!trusted && still_loaded && code_object_read(&truth, &loaded)) {
-		code_object_free(&object);
-		object = truth;
+	if (code_origin_parse(module->uri, &origin) && (still_loaded || !origin.in_memory) &&
+	    read_from_origin(reading, &origin, copy)) {
+		if (!origin.in_memory || !differs_from_loaded(reading, &copy->object))
+			return;
+		/* The buffer was right a moment ago, and it is the address that has been reused. */
+		if (reading->just_loaded && is_gone(reading))
+			return;
+		code_object_free(&copy->object);
 	}
-	module->object = object;
-	module->tried = true;
+	if (still_loaded && code_object_read(&copy->object, &loaded) && is_gone(reading))
+		code_object_free(&copy->object);
 }
 
-static void read_buffer(void *context)
+static void fetch_symbols(void *context)
 {
 	const struct reading *reading = context;
-	struct code_origin origin;
-	struct code_object object;
+	struct copy copy = { .file = -1 };
 
-	if (code_origin_parse(reading->module->uri, &origin) &&
-	    read_from_origin(reading, &origin, &object)) {
-		reading->module->object = object;
-		reading->module->tried = true;
-	}
+	pthread_cleanup_push(discard_copy, &copy);
+	read_truest(reading, &copy);
+	pthread_cleanup_pop(false);
+	reading->module->object = copy.object;
+	reading->module->tried = true;
 }
 
-static void read_symbols(const struct modules *modules, struct module *module,
-			 void (*how)(void *reading))
+static void read_symbols(const struct modules *modules, struct module *module, bool just_loaded)
 {
 	size_t held_bytes = 0;
 
@@ -181,7 +218,8 @@ static void read_symbols(const struct modules *modules, struct module *module,
 	array_for_each(other, &modules->list)
 		held_bytes += code_object_bytes(&other->object);
 	if (held_bytes < MAX_SYMBOL_BYTES)
-		memory_errand(modules->memory, how, &(struct reading){ modules, module });
+		memory_errand(modules->memory, fetch_symbols,
+			      &(struct reading){ modules, module, just_loaded });
 	else
 		module->tried = true;
 }
@@ -227,7 +265,7 @@ void modules_add(struct modules *modules, uint64_t base, const char *uri, int64_
 	/* The buffer was in use a moment ago, and may not outlive the first launch. */
 	if (added && modules->read_ahead_bytes < READ_AHEAD_BYTES &&
 	    code_origin_parse(uri, &origin) && origin.in_memory) {
-		read_symbols(modules, added, read_buffer);
+		read_symbols(modules, added, true);
 		modules->read_ahead_bytes += added->object.string_bytes;
 	}
 }
@@ -249,29 +287,21 @@ static struct module *find_listed(struct modules *modules, size_t *cursor, uint6
 /* False if the list was changing, is broken, or loops. */
 static bool walk_list(struct modules *modules, int64_t now_ns)
 {
-	struct rocr_debug debug;
-	struct rocr_link link;
+	struct loader_list list = loader_list_open(modules->memory, modules->debug);
 	char uri[MAX_URI];
 	size_t cursor = 0;
 
-	if (!memory_read(modules->memory, modules->debug, &debug, sizeof(debug)))
-		return false;
-	link.next = debug.first;
-	for (int i = 0; link.next; i++) {
+	while (loader_list_next(&list)) {
 		struct module *module;
 
-		if (i == MAX_CODE_OBJECTS ||
-		    !memory_read(modules->memory, link.next, &link, sizeof(link)))
-			return false;
-		if (!memory_read_string(modules->memory, link.uri, uri, sizeof(uri)))
-			uri[0] = 0;
-		module = find_listed(modules, &cursor, link.base, uri)
-				 ?: append(modules, link.base, uri, modules->refreshed_ns);
+		loader_list_uri(&list, uri);
+		module = find_listed(modules, &cursor, list.link.base, uri)
+				 ?: append(modules, list.link.base, uri, modules->refreshed_ns);
 		if (!module || module->listed_ns == now_ns)
 			return false;
 		module->listed_ns = now_ns;
 	}
-	return debug.state == LOADER_CONSISTENT;
+	return loader_list_was_whole(&list);
 }
 
 static void refresh(void *context)
@@ -326,7 +356,7 @@ struct symbol_answer modules_find(struct modules *modules, uint64_t kernel_objec
 
 		if (module->base != nearest || !was_loaded(module, time_ns, &answer))
 			continue;
-		read_symbols(modules, module, read_truest);
+		read_symbols(modules, module, false);
 		if (!module->object.extent || kernel_object - module->base < module->object.extent)
 			answer.outside = false;
 		symbol = code_object_find(&module->object, kernel_object - module->base);

@@ -47,7 +47,8 @@ static bool enter(struct interned **table, const char *name, uint32_t id)
 	return false;
 }
 
-uint32_t names_symbol(struct names *names, const char *symbol)
+/* NO_KERNEL for a new one that it may not or cannot add. */
+static uint32_t find_kernel(struct names *names, const char *symbol, bool may_add)
 {
 	struct kernel kernel = { demangle_kernel(symbol), strndup(symbol, MAX_NAME_BYTES) };
 	struct catalog *catalog = names->catalog;
@@ -56,8 +57,8 @@ uint32_t names_symbol(struct names *names, const char *symbol)
 
 	if (kernel.name)
 		HASH_FIND_STR(names->kernels, kernel.name, known);
-	if (!known && kernel.name && kernel.symbol && array_reserve(&catalog->kernels, id + 1) &&
-	    enter(&names->kernels, kernel.name, id)) {
+	if (!known && may_add && kernel.name && kernel.symbol &&
+	    array_reserve(&catalog->kernels, id + 1) && enter(&names->kernels, kernel.name, id)) {
 		catalog->kernels.items[catalog->kernels.count++] = kernel;
 		names->kernel_bytes += strlen(kernel.name) + strlen(kernel.symbol);
 		return id;
@@ -67,16 +68,24 @@ uint32_t names_symbol(struct names *names, const char *symbol)
 	return known ? known->id : NO_KERNEL;
 }
 
+uint32_t names_symbol(struct names *names, const char *symbol)
+{
+	return find_kernel(names, symbol, true);
+}
+
 uint32_t names_supplied_symbol(struct names *names, struct name_allowance *allowance,
 			       const char *symbol)
 {
 	size_t kernels = names->catalog->kernels.count, bytes = names->kernel_bytes;
-	uint32_t id;
+	bool has_room = allowance->kernels < MAX_PROCESS_KERNELS &&
+			allowance->bytes < MAX_PROCESS_NAME_BYTES && kernels < MAX_KERNELS &&
+			bytes < MAX_ALL_NAME_BYTES;
+	uint32_t id = find_kernel(names, symbol, has_room);
 
-	allowance->exceeded = allowance->kernels >= MAX_PROCESS_KERNELS ||
-			      allowance->bytes >= MAX_PROCESS_NAME_BYTES ||
-			      kernels >= MAX_KERNELS || bytes >= MAX_ALL_NAME_BYTES;
-	id = names_symbol(names, allowance->exceeded ? FURTHER_KERNELS : symbol);
+	if (id == NO_KERNEL && !has_room) {
+		allowance->exceeded = true;
+		return names_symbol(names, FURTHER_KERNELS);
+	}
 	allowance->kernels += names->catalog->kernels.count - kernels;
 	allowance->bytes += names->kernel_bytes - bytes;
 	return id;

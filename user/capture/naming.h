@@ -1,4 +1,4 @@
-/* Gives kernels and HIP calls their ids in the catalog. */
+/* Gives kernels, regions and host calls their ids in the catalog. */
 #ifndef CAPTURE_NAMING_H
 #define CAPTURE_NAMING_H
 
@@ -38,8 +38,8 @@ struct name_source {
 	struct modules *modules;
 	pid_t pid;
 	bool in_scope;
-	bool bypassed_probes; /* the loader and the doorbell were watched, and did not see this
-				 launch */
+	/* The loader and the doorbell were watched, and did not see this launch. */
+	bool bypassed_probes;
 };
 
 struct kernel_name {
@@ -53,7 +53,7 @@ struct kernel_name names_kernel(struct names *names, const struct name_source *s
 				uint64_t kernel_object, int64_t time_ns);
 /* For launch.kernel, where the symbol is already known. NO_KERNEL if memory runs out. */
 uint32_t names_symbol(struct names *names, const char *symbol);
-/* The same for one that a process has supplied. Past its limits, it is "[further kernels]". */
+/* The same for one that a process has supplied. Past its limits, new ones share a row. */
 uint32_t names_supplied_symbol(struct names *names, struct name_allowance *allowance,
 			       const char *symbol);
 /* For launch.region. */

@@ -89,24 +89,27 @@ static int open_beneath(int top, char *path, int64_t unchanged_since_ns)
 	return file;
 }
 
-int owner_files_open(const struct owner_files *files, const char *path, int64_t unchanged_since_ns)
+bool owner_files_open(const struct owner_files *files, const char *path, int64_t unchanged_since_ns,
+		      int *file)
 {
-	int top = path[0] == '/' ? files->root : files->directory, file;
+	int top = path[0] == '/' ? files->root : files->directory;
 	char names[PATH_MAX];
 
+	*file = -1;
 	if (top < 0 || !rights_enter(&files->rights))
-		return -1;
+		return false;
 	snprintf(names, sizeof(names), "%s", path);
 	errand_begin_risk();
-	file = open_beneath(top, names, unchanged_since_ns);
+	*file = open_beneath(top, names, unchanged_since_ns);
 	errand_end_risk();
 	rights_leave();
-	return file;
+	return *file >= 0;
 }
 
-void owner_files_close(int file)
+void owner_files_close(int *file)
 {
 	errand_begin_risk();
-	close(file);
+	close(*file);
+	*file = -1;
 	errand_end_risk();
 }
