@@ -8,6 +8,7 @@
 #include <ctype.h>
 #include <elf.h>
 #include <inttypes.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -134,50 +135,73 @@ static int by_address(const void *left, const void *right)
 {
 	const struct kernel_symbol *a = left, *b = right;
 
-	return (a->address > b->address) - (a->address < b->address);
+	return ORDER(a->address, b->address);
 }
 
-static bool read_kernels(struct code_object *object, const struct elf *elf)
+static bool list_kernels(struct code_object *object, const Elf64_Sym *symbols, size_t count)
 {
-	size_t count = count_symbols(elf);
-	Elf64_Sym *symbols = count ? calloc(count, sizeof(*symbols)) : NULL;
-	bool whole =
-		symbols && read_at_address(elf, elf->symbols, symbols, count * sizeof(*symbols));
-
-	for (size_t i = 0; whole && i < count; i++) {
+	for (size_t i = 0; i < count; i++) {
 		struct kernel_symbol kernel = { symbols[i].st_value, symbols[i].st_name };
 
 		if (symbols[i].st_shndx != SHN_UNDEF && kernel.name &&
 		    kernel.name < object->string_bytes &&
-		    ELF64_ST_TYPE(symbols[i].st_info) != STT_FUNC)
-			whole = array_push(&object->kernels, kernel);
+		    ELF64_ST_TYPE(symbols[i].st_info) != STT_FUNC &&
+		    !array_push(&object->kernels, kernel))
+			return false;
 	}
-	free(symbols);
 	if (object->kernels.count)
 		qsort(object->kernels.items, object->kernels.count, sizeof(struct kernel_symbol),
 		      by_address);
-	return whole;
+	return true;
+}
+
+/* What must be freed however a read ends: its errand may be left behind in any step. */
+struct tables {
+	struct code_object object;
+	Elf64_Sym *symbols;
+};
+
+static void free_tables(void *context)
+{
+	struct tables *tables = context;
+
+	code_object_free(&tables->object);
+	free(tables->symbols);
+}
+
+static void read_tables(struct code_object *result, const struct elf *elf, struct tables *tables)
+{
+	struct code_object *object = &tables->object;
+	size_t count = count_symbols(elf);
+
+	for (size_t i = 0; i < elf->segment_count; i++)
+		object->extent =
+			MAX(object->extent, elf->segments[i].p_vaddr + elf->segments[i].p_memsz);
+	object->strings_address = elf->strings;
+	object->string_bytes = elf->string_bytes;
+	object->strings = calloc(elf->string_bytes + 1, 1);
+	tables->symbols = count ? calloc(count, sizeof(Elf64_Sym)) : NULL;
+	if (!object->strings || !tables->symbols ||
+	    !read_at_address(elf, elf->strings, object->strings, elf->string_bytes) ||
+	    !read_at_address(elf, elf->symbols, tables->symbols, count * sizeof(Elf64_Sym)) ||
+	    !list_kernels(object, tables->symbols, count))
+		return;
+	*result = *object;
+	*object = (struct code_object){ 0 };
 }
 
 bool code_object_read(struct code_object *object, const struct image *image)
 {
 	struct elf elf = { .image = image };
+	struct tables tables = { 0 };
 
 	*object = (struct code_object){ 0 };
 	if (!read_segments(&elf) || !read_dynamic(&elf))
 		return false;
-	for (size_t i = 0; i < elf.segment_count; i++)
-		object->extent =
-			MAX(object->extent, elf.segments[i].p_vaddr + elf.segments[i].p_memsz);
-	object->strings_address = elf.strings;
-	object->string_bytes = elf.string_bytes;
-	object->strings = calloc(elf.string_bytes + 1, 1);
-	if (object->strings &&
-	    read_at_address(&elf, elf.strings, object->strings, elf.string_bytes) &&
-	    read_kernels(object, &elf))
-		return true;
-	code_object_free(object);
-	return false;
+	pthread_cleanup_push(free_tables, &tables);
+	read_tables(object, &elf, &tables);
+	pthread_cleanup_pop(true);
+	return object->strings;
 }
 
 size_t code_object_bytes(const struct code_object *object)

@@ -1,5 +1,6 @@
 #include "capture/host_watch.h"
 
+#include <pthread.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -121,29 +122,37 @@ static bool is_new(struct watched *watched, uint64_t address)
 	return array_push(&watched->searched, address);
 }
 
+static void probe_library(struct watched *watched, struct library *library, const char *name)
+{
+	pthread_cleanup_push(library_discard, library);
+	if (region_tracker_wants(&watched->regions, name))
+		region_tracker_probe(&watched->regions, library, name);
+	if (mpi_tracker_wants(&watched->mpi, name))
+		mpi_tracker_probe(&watched->mpi, library);
+	pthread_cleanup_pop(true);
+}
+
+static bool search_mapping(void *context, const struct mapping *mapping)
+{
+	struct watched *watched = context;
+	const char *name = strrchr(mapping->path, '/');
+	struct library *library = NULL;
+
+	if (name && mapping->permissions[2] == 'x' && strncmp(mapping->path, "/dev/", 5) != 0 &&
+	    (region_tracker_wants(&watched->regions, name) ||
+	     mpi_tracker_wants(&watched->mpi, name)) &&
+	    is_new(watched, mapping->start))
+		library = library_open_at(watched->program.memory.pid, mapping);
+	if (library)
+		probe_library(watched, library, name);
+	return true;
+}
+
 static void search_libraries(void *context)
 {
 	struct watched *watched = context;
-	struct maps maps = maps_open(watched->program.memory.pid);
-	struct mapping mapping;
 
-	while (maps_next(&maps, &mapping)) {
-		const char *name = strrchr(mapping.path, '/');
-		bool for_regions = name && region_tracker_wants(&watched->regions, name);
-		bool for_mpi = name && mpi_tracker_wants(&watched->mpi, name);
-		struct library *library;
-
-		if (!(for_regions || for_mpi) || !strncmp(mapping.path, "/dev/", 5) ||
-		    mapping.permissions[2] != 'x' || !is_new(watched, mapping.start))
-			continue;
-		library = library_open_at(watched->program.memory.pid, &mapping);
-		if (library && for_regions)
-			region_tracker_probe(&watched->regions, library, name);
-		if (library && for_mpi)
-			mpi_tracker_probe(&watched->mpi, library);
-		library_close(library);
-	}
-	maps_close(&maps);
+	maps_walk(watched->program.memory.pid, search_mapping, watched);
 }
 
 static void search(struct watched *watched, int64_t now_ns)

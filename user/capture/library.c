@@ -1,8 +1,10 @@
 #include "capture/library.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <gelf.h>
 #include <inttypes.h>
+#include <pthread.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -15,14 +17,16 @@
 /* The dynamic one and the full one. */
 #define MAX_TABLES 2
 
+struct table {
+	Elf_Data *symbols, *strings;
+};
+
 struct library {
+	pid_t pid;
 	int file;
 	Elf *elf;
 	uint64_t bias;
-	struct {
-		Elf_Data *symbols;
-		size_t strings;
-	} tables[MAX_TABLES];
+	struct table tables[MAX_TABLES];
 	size_t table_count;
 };
 
@@ -82,34 +86,45 @@ static bool has_plain_counts(int file)
 	       header.e_phnum != PN_XNUM;
 }
 
-static bool is_modest(const GElf_Shdr *table)
+static Elf_Data *load_if_modest(Elf_Scn *section)
 {
-	return table->sh_size <= MAX_TABLE_BYTES && !(table->sh_flags & SHF_COMPRESSED);
+	GElf_Shdr header;
+
+	return gelf_getshdr(section, &header) && header.sh_size <= MAX_TABLE_BYTES &&
+			       !(header.sh_flags & SHF_COMPRESSED)
+		       ? elf_getdata(section, NULL)
+		       : NULL;
+}
+
+/* Checked once, here. For each name, elf_strptr() would search the whole of a table without one. */
+static bool ends_in_zero(const Elf_Data *strings)
+{
+	return strings && strings->d_buf && strings->d_size &&
+	       !((const char *)strings->d_buf)[strings->d_size - 1];
 }
 
 /* All at once, so that no later search has to wait for the file. */
 static void load_tables(struct library *library)
 {
-	Elf *elf = library->elf;
-	GElf_Shdr header, strings;
 	Elf_Scn *section = NULL;
+	GElf_Shdr header;
 
-	while (library->table_count < MAX_TABLES && (section = elf_nextscn(elf, section))) {
+	while (library->table_count < MAX_TABLES &&
+	       (section = elf_nextscn(library->elf, section))) {
+		struct table *table = &library->tables[library->table_count];
+
 		if (!gelf_getshdr(section, &header) ||
-		    (header.sh_type != SHT_DYNSYM && header.sh_type != SHT_SYMTAB) ||
-		    !is_modest(&header) ||
-		    !gelf_getshdr(elf_getscn(elf, header.sh_link), &strings) ||
-		    !is_modest(&strings))
+		    (header.sh_type != SHT_DYNSYM && header.sh_type != SHT_SYMTAB))
 			continue;
-		library->tables[library->table_count].symbols =
-			elf_strptr(elf, header.sh_link, 0) ? elf_getdata(section, NULL) : NULL;
-		library->tables[library->table_count++].strings = header.sh_link;
+		table->strings = load_if_modest(elf_getscn(library->elf, header.sh_link));
+		table->symbols = ends_in_zero(table->strings) ? load_if_modest(section) : NULL;
+		library->table_count++;
 	}
 }
 
-static bool load(struct library *library, pid_t pid, const struct mapping *mapping)
+static bool load(struct library *library, const struct mapping *mapping)
 {
-	library->file = open_mapped(pid, mapping);
+	library->file = open_mapped(library->pid, mapping);
 	if (library->file < 0 || !has_plain_counts(library->file))
 		return false;
 	/* Read, not mapped: its owner could truncate it under us. */
@@ -122,41 +137,53 @@ static bool load(struct library *library, pid_t pid, const struct mapping *mappi
 
 struct library *library_open_at(pid_t pid, const struct mapping *mapping)
 {
-	struct library *library = calloc(1, sizeof(*library));
+	/* Volatile, since pthread_cleanup_push() is a setjmp(). */
+	struct library *volatile library = calloc(1, sizeof(*library));
 	bool loaded;
 
 	if (!library)
 		return NULL;
+	library->pid = pid;
 	elf_version(EV_CURRENT);
+	pthread_cleanup_push(library_discard, library);
 	errand_begin_risk();
-	loaded = load(library, pid, mapping);
+	loaded = load(library, mapping);
 	errand_end_risk();
-	if (loaded)
-		return library;
-	library_close(library);
-	return NULL;
+	pthread_cleanup_pop(!loaded);
+	return loaded ? library : NULL;
+}
+
+struct search {
+	pid_t pid;
+	const char *name;
+	char executable[PATH_MAX];
+	unsigned int skip;
+	struct library *found;
+};
+
+static bool open_if_wanted(void *context, const struct mapping *mapping)
+{
+	struct search *search = context;
+	const char *file_name = strrchr(mapping->path, '/');
+
+	if (!file_name || mapping->offset || mapping->permissions[3] != 'p' ||
+	    (search->name ? !strstr(file_name, search->name)
+			  : strcmp(mapping->path, search->executable) != 0) ||
+	    search->skip--)
+		return true;
+	search->found = library_open_at(search->pid, mapping);
+	return false;
 }
 
 struct library *library_open(pid_t pid, const char *name, unsigned int skip)
 {
-	struct maps maps = maps_open(pid);
-	struct library *library = NULL;
-	struct mapping mapping;
-	char link[32], executable[PATH_MAX] = "";
+	struct search search = { .pid = pid, .name = name, .skip = skip };
+	char link[32];
 
 	snprintf(link, sizeof(link), "/proc/%d/exe", pid);
-	if (!name && readlink(link, executable, sizeof(executable) - 1) < 0)
-		executable[0] = 0;
-	while (!library && maps_next(&maps, &mapping)) {
-		const char *file_name = strrchr(mapping.path, '/');
-
-		if (file_name && !mapping.offset && mapping.permissions[3] == 'p' &&
-		    (name ? strstr(file_name, name) != NULL : !strcmp(mapping.path, executable)) &&
-		    !skip--)
-			library = library_open_at(pid, &mapping);
-	}
-	maps_close(&maps);
-	return library;
+	if (name || readlink(link, search.executable, sizeof(search.executable) - 1) > 0)
+		maps_walk(pid, open_if_wanted, &search);
+	return search.found;
 }
 
 void library_close(struct library *library)
@@ -169,9 +196,9 @@ void library_close(struct library *library)
 	free(library);
 }
 
-int library_file(const struct library *library)
+void library_discard(void *library)
 {
-	return library->file;
+	library_close(library);
 }
 
 /* Walks the defined symbols of every table. */
@@ -186,14 +213,12 @@ static const char *next_symbol(struct symbols *symbols, GElf_Sym *symbol)
 	const struct library *library = symbols->library;
 
 	for (; symbols->table < library->table_count; symbols->table++, symbols->next = 0) {
-		while (gelf_getsym(library->tables[symbols->table].symbols, symbols->next++,
-				   symbol)) {
-			const char *name =
-				elf_strptr(library->elf, library->tables[symbols->table].strings,
-					   symbol->st_name);
+		const struct table *table = &library->tables[symbols->table];
 
-			if (name && symbol->st_shndx != SHN_UNDEF)
-				return name;
+		while (gelf_getsym(table->symbols, symbols->next++, symbol)) {
+			if (symbol->st_name < table->strings->d_size &&
+			    symbol->st_shndx != SHN_UNDEF)
+				return (const char *)table->strings->d_buf + symbol->st_name;
 		}
 	}
 	return NULL;
@@ -248,4 +273,13 @@ bool library_read(const struct library *library, uint64_t address, void *buffer,
 uint64_t library_code_offset(const struct library *library, uint64_t address)
 {
 	return file_offset(library, address, PF_X);
+}
+
+bool library_probe(const struct library *library, uint64_t address, struct probes *probes,
+		   struct probe_set *set, enum probe_program program)
+{
+	uint64_t offset = address ? library_code_offset(library, address) : 0;
+
+	errno = ENOENT;
+	return offset && probes_attach(probes, set, program, library->pid, library->file, offset);
 }

@@ -6,6 +6,8 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#include "capture/probes.h"
+
 struct library;
 struct mapping;
 
@@ -14,8 +16,9 @@ struct library *library_open(pid_t pid, const char *name, unsigned int skip);
 /* The one that this mapping is a part of. */
 struct library *library_open_at(pid_t pid, const struct mapping *mapping);
 void library_close(struct library *library);
+/* The same, for pthread_cleanup_push(): opening is a risky step of an errand, as reading is. */
+void library_discard(void *library);
 
-int library_file(const struct library *library);
 /* A defined symbol's address in the process, or 0. */
 uint64_t library_find(const struct library *library, const char *wanted);
 void library_list_functions(const struct library *library,
@@ -25,5 +28,8 @@ void library_list_functions(const struct library *library,
 bool library_read(const struct library *library, uint64_t address, void *buffer, size_t size);
 /* The file offset of an address in its code; 0 for any other address. */
 uint64_t library_code_offset(const struct library *library, uint64_t address);
+/* In its own process only. False, with errno set, if it fails or the address is not of its code. */
+bool library_probe(const struct library *library, uint64_t address, struct probes *probes,
+		   struct probe_set *set, enum probe_program program);
 
 #endif

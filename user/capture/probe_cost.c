@@ -23,7 +23,7 @@ static int by_value(const void *left, const void *right)
 {
 	const int64_t *a = left, *b = right;
 
-	return (*a > *b) - (*a < *b);
+	return ORDER(*a, *b);
 }
 
 static double time_doorbell_ns(void)
@@ -57,8 +57,8 @@ double probe_cost_measure_ns(struct probes *probes)
 	double cost_ns = 0;
 	int cause = ENOSYS;
 
-	if (self && probes_attach(probes, &set, PROBE_SIGNAL_STORE, getpid(), library_file(self),
-				  library_code_offset(self, (uintptr_t)probe_cost_doorbell)))
+	if (self &&
+	    library_probe(self, (uintptr_t)probe_cost_doorbell, probes, &set, PROBE_SIGNAL_STORE))
 		cost_ns = time_doorbell_ns();
 	else
 		cause = errno;

@@ -1,3 +1,4 @@
+/* Measures a probe, so that the governor can tell what a process can afford. */
 #ifndef CAPTURE_PROBE_COST_H
 #define CAPTURE_PROBE_COST_H
 

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <pthread.h>
 #include <string.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
@@ -103,29 +104,48 @@ bool procfs_has_open(pid_t pid, const struct stat *kfd)
 	return found;
 }
 
+struct whole_file {
+	int file;
+	ARRAY(char) text;
+	bool complete;
+};
+
+static void read_to_end(struct whole_file *whole)
+{
+	while (whole->text.count < MAX_FILE_SIZE &&
+	       array_reserve(&whole->text, whole->text.count + READ_SIZE)) {
+		char *end = whole->text.items + whole->text.count;
+		ssize_t length = file_read_at(whole->file, end, READ_SIZE, whole->text.count);
+
+		if (length <= 0) {
+			*end = 0;
+			whole->complete = !length;
+			return;
+		}
+		whole->text.count += length;
+	}
+}
+
+static void close_whole_file(void *context)
+{
+	struct whole_file *whole = context;
+
+	close(whole->file);
+	if (!whole->complete)
+		array_free(&whole->text);
+}
+
 char *procfs_read_whole(pid_t pid, const char *name, size_t *size)
 {
-	int file = file_open(O_RDONLY, "/proc/%d/%s", pid, name);
-	ARRAY(char) text = { 0 };
-	ssize_t length = -1;
+	struct whole_file whole = { .file = file_open(O_RDONLY, "/proc/%d/%s", pid, name) };
 
-	while (file >= 0 && text.count < MAX_FILE_SIZE) {
-		length =
-			array_reserve(&text, text.count + READ_SIZE + 1)
-				? file_read_at(file, text.items + text.count, READ_SIZE, text.count)
-				: -1;
-		if (length <= 0)
-			break;
-		text.count += length;
+	if (whole.file >= 0) {
+		pthread_cleanup_push(close_whole_file, &whole);
+		read_to_end(&whole);
+		pthread_cleanup_pop(true);
 	}
-	if (file >= 0)
-		close(file);
-	if (length)
-		array_free(&text);
-	else
-		text.items[text.count] = 0;
-	*size = text.count;
-	return text.items;
+	*size = whole.text.count;
+	return whole.text.items;
 }
 
 struct environment_errand {
@@ -225,4 +245,21 @@ void maps_close(struct maps *maps)
 	if (maps->file)
 		fclose(maps->file);
 	free(maps->line);
+}
+
+static void close_maps(void *maps)
+{
+	maps_close(maps);
+}
+
+void maps_walk(pid_t pid, bool (*visit)(void *context, const struct mapping *mapping),
+	       void *context)
+{
+	struct maps maps = maps_open(pid);
+	struct mapping mapping;
+
+	pthread_cleanup_push(close_maps, &maps);
+	while (maps_next(&maps, &mapping) && visit(context, &mapping))
+		;
+	pthread_cleanup_pop(true);
 }

@@ -25,8 +25,7 @@ bool procfs_facts(pid_t pid, struct process_facts *facts);
 /* Also true if its PID now belongs to another process. */
 bool procfs_has_ended(pid_t pid, const struct process_facts *facts);
 
-/* Whether its address space differs from `pages`, which it updates: a cheap sign of new mappings.
- */
+/* Whether its size differs from `pages`, which it updates: a cheap sign of new mappings. */
 bool procfs_has_resized(pid_t pid, uint64_t *pages);
 
 /* Whether it holds the file that `kfd` describes. */
@@ -68,5 +67,8 @@ struct maps {
 struct maps maps_open(pid_t pid);
 bool maps_next(struct maps *maps, struct mapping *mapping);
 void maps_close(struct maps *maps);
+/* Until `visit` is false. Unlike a loop, it loses nothing if an errand is left behind in there. */
+void maps_walk(pid_t pid, bool (*visit)(void *context, const struct mapping *mapping),
+	       void *context);
 
 #endif

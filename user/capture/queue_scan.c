@@ -6,6 +6,7 @@
 #include "capture/queue_scan.h"
 
 #include <fcntl.h>
+#include <pthread.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -109,6 +110,14 @@ struct scan_errand {
 	struct queue_scan found;
 };
 
+static void free_search(void *context)
+{
+	struct search *search = context;
+
+	array_free(&search->pages);
+	array_free(&search->doorbells);
+}
+
 static void scan_memory(void *context)
 {
 	const struct memory *memory = ((struct scan_errand *)context)->memory;
@@ -123,10 +132,10 @@ static void scan_memory(void *context)
 	if (search.pagemap >= 0)
 		close(search.pagemap);
 	scan->has_doorbells = search.doorbells.count;
+	pthread_cleanup_push(free_search, &search);
 	if (scan->has_doorbells)
 		search_pages(scan, &search, memory);
-	array_free(&search.pages);
-	array_free(&search.doorbells);
+	pthread_cleanup_pop(true);
 }
 
 void queue_scan_run(struct queue_scan *scan, struct memory *memory)

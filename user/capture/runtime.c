@@ -6,8 +6,8 @@
  */
 #include "capture/runtime.h"
 
-#include <errno.h>
 #include <inttypes.h>
+#include <pthread.h>
 #include <string.h>
 
 #include "base/log.h"
@@ -49,6 +49,7 @@ static const struct {
 struct runtime {
 	const struct memory *memory;
 	struct library *rocr, *hip;
+	struct library *candidate; /* while ROCr is being chosen */
 	uint64_t debug;
 	uint64_t doorbells[2];
 	uint64_t calls[ARRAY_SIZE(hip_calls)];
@@ -66,8 +67,10 @@ static uint64_t skip_landing_pad(const struct library *library, uint64_t address
 	return address;
 }
 
-/* Decodes `mov table(%rip),%rax; jmp *slot(%rax)`. Anything else is probed where it is.
- * The code comes from the file: in memory, another tracer's breakpoint may stand in the way. */
+/*
+ * Decodes `mov table(%rip),%rax; jmp *slot(%rax)`. Anything else is probed where it is.
+ * The code comes from the file: in memory, another tracer's breakpoint may stand in the way.
+ */
 static uint64_t follow_stub(const struct runtime *runtime, uint64_t stub)
 {
 	struct __attribute__((packed)) {
@@ -95,47 +98,44 @@ static uint64_t find_code(const struct library *library, const char *symbol)
 	return address ? skip_landing_pad(library, address) : 0;
 }
 
+/* With no such library, ROCr may be linked into the program. */
+static struct library *open_rocr(pid_t pid, unsigned int copy)
+{
+	struct library *rocr = library_open(pid, "hsa-runtime64", copy);
+
+	return rocr || copy ? rocr : library_open(pid, NULL, 0);
+}
+
 /* A wheel's copy and the system's may both be loaded. The one in use has loaded code. */
 static void choose_rocr(struct runtime *runtime)
 {
-	pid_t pid = runtime->memory->pid;
+	bool in_use = false;
 
-	for (unsigned int copy = 0; copy < MAX_COPIES; copy++) {
-		struct library *rocr = library_open(pid, "hsa-runtime64", copy)
-					       ?: copy ? NULL
-						       : library_open(pid, NULL, 0);
-		uint64_t address = rocr ? library_find(rocr, "_amdgpu_r_debug") : 0;
+	for (unsigned int copy = 0; copy < MAX_COPIES && !in_use; copy++) {
 		struct rocr_debug debug;
-		bool in_use = address &&
-			      memory_read(runtime->memory, address, &debug, sizeof(debug)) &&
-			      debug.first;
+		uint64_t address;
 
-		if (!rocr)
+		runtime->candidate = open_rocr(runtime->memory->pid, copy);
+		if (!runtime->candidate)
 			return;
-		if (!in_use && runtime->debug) {
-			library_close(rocr);
-			continue;
+		address = library_find(runtime->candidate, "_amdgpu_r_debug");
+		in_use = address && memory_read(runtime->memory, address, &debug, sizeof(debug)) &&
+			 debug.first;
+		if (in_use || !runtime->debug) {
+			library_close(runtime->rocr);
+			runtime->rocr = runtime->candidate;
+			runtime->debug = address;
+		} else {
+			library_close(runtime->candidate);
 		}
-		library_close(runtime->rocr);
-		runtime->rocr = rocr;
-		runtime->debug = address;
-		if (in_use)
-			return;
+		runtime->candidate = NULL;
 	}
 }
 
-struct runtime *runtime_open(const struct memory *memory, bool with_calls)
+static void find_places(struct runtime *runtime, bool with_calls)
 {
-	struct runtime *runtime = calloc(1, sizeof(*runtime));
+	const struct memory *memory = runtime->memory;
 
-	if (!runtime)
-		return NULL;
-	runtime->memory = memory;
-	choose_rocr(runtime);
-	if (!runtime->debug) {
-		runtime_close(runtime);
-		return NULL;
-	}
 	runtime->hip = library_open(memory->pid, "amdhip64", 0);
 	runtime->doorbells[0] =
 		follow_stub(runtime, find_code(runtime->rocr, "hsa_signal_store_screlease"));
@@ -149,7 +149,30 @@ struct runtime *runtime_open(const struct memory *memory, bool with_calls)
 	for (size_t i = 0; runtime->with_calls && i < ARRAY_SIZE(hip_calls); i++)
 		runtime->calls[i] =
 			find_code(runtime->hip, hip_calls[i].symbol ?: hip_calls[i].name);
-	return runtime;
+}
+
+static void discard(void *runtime)
+{
+	runtime_close(runtime);
+}
+
+struct runtime *runtime_open(const struct memory *memory, bool with_calls)
+{
+	/* Volatile, since pthread_cleanup_push() is a setjmp(). */
+	struct runtime *volatile runtime = calloc(1, sizeof(*runtime));
+
+	if (!runtime)
+		return NULL;
+	runtime->memory = memory;
+	pthread_cleanup_push(discard, runtime);
+	choose_rocr(runtime);
+	if (runtime->debug)
+		find_places(runtime, with_calls);
+	pthread_cleanup_pop(false);
+	if (runtime->debug)
+		return runtime;
+	runtime_close(runtime);
+	return NULL;
 }
 
 void runtime_close(struct runtime *runtime)
@@ -158,23 +181,13 @@ void runtime_close(struct runtime *runtime)
 		return;
 	library_close(runtime->rocr);
 	library_close(runtime->hip);
+	library_close(runtime->candidate);
 	free(runtime);
 }
 
 uint64_t runtime_debug_address(const struct runtime *runtime)
 {
 	return runtime->debug;
-}
-
-static bool attach(const struct runtime *runtime, struct probes *probes, struct probe_set *set,
-		   enum probe_program program, uint64_t address)
-{
-	const struct library *library = program == PROBE_HIP_CALL ? runtime->hip : runtime->rocr;
-	uint64_t offset = library_code_offset(library, address);
-
-	errno = ENOENT;
-	return offset && probes_attach(probes, set, program, runtime->memory->pid,
-				       library_file(library), offset);
 }
 
 bool runtime_probe_loader(const struct runtime *runtime, struct probes *probes,
@@ -184,7 +197,7 @@ bool runtime_probe_loader(const struct runtime *runtime, struct probes *probes,
 
 	probes_add_loader(probes, runtime->memory->pid, runtime->debug);
 	return memory_read(runtime->memory, runtime->debug, &debug, sizeof(debug)) &&
-	       attach(runtime, probes, set, PROBE_LOADER_CHANGE, debug.breakpoint);
+	       library_probe(runtime->rocr, debug.breakpoint, probes, set, PROBE_LOADER_CHANGE);
 }
 
 bool runtime_probe_launches(const struct runtime *runtime, struct probes *probes,
@@ -194,12 +207,12 @@ bool runtime_probe_launches(const struct runtime *runtime, struct probes *probes
 
 	for (size_t i = 0; i < ARRAY_SIZE(hip_calls); i++) {
 		if (runtime->calls[i] &&
-		    !attach(runtime, probes, set, PROBE_HIP_CALL, runtime->calls[i]))
+		    !library_probe(runtime->hip, runtime->calls[i], probes, set, PROBE_HIP_CALL))
 			return false;
 	}
-	return attach(runtime, probes, set, PROBE_SIGNAL_STORE, doorbells[0]) &&
+	return library_probe(runtime->rocr, doorbells[0], probes, set, PROBE_SIGNAL_STORE) &&
 	       (!doorbells[1] || doorbells[1] == doorbells[0] ||
-		attach(runtime, probes, set, PROBE_SIGNAL_STORE, doorbells[1]));
+		library_probe(runtime->rocr, doorbells[1], probes, set, PROBE_SIGNAL_STORE));
 }
 
 const char *runtime_call_name(const struct runtime *runtime, uint64_t address)

@@ -76,13 +76,13 @@ static void note_function(void *context, const char *symbol, uint64_t address)
 /* The return first: an entry without one would look like a call that never ends. */
 static bool attach(struct mpi_tracker *tracker, const struct library *library, size_t first)
 {
+	struct probes *probes = tracker->program->station->probes;
+
 	for (size_t i = first; i < tracker->probed.count; i++) {
 		uint64_t address = tracker->probed.items[i].address;
 
-		if (!program_probe(tracker->program, &tracker->probes, PROBE_CALL_RETURN, library,
-				   address) ||
-		    !program_probe(tracker->program, &tracker->probes, PROBE_CALL_ENTER, library,
-				   address))
+		if (!library_probe(library, address, probes, &tracker->probes, PROBE_CALL_RETURN) ||
+		    !library_probe(library, address, probes, &tracker->probes, PROBE_CALL_ENTER))
 			return false;
 	}
 	return true;

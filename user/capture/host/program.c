@@ -51,15 +51,6 @@ void program_record_value(struct program *program, uint32_t variable, int64_t ti
 			    &(struct host_value){ time_ns, program->entry - 1, variable, value });
 }
 
-bool program_probe(const struct program *program, struct probe_set *set, enum probe_program probe,
-		   const struct library *library, uint64_t address)
-{
-	uint64_t offset = address ? library_code_offset(library, address) : 0;
-
-	return offset && probes_attach(program->station->probes, set, probe, program->memory.pid,
-				       library_file(library), offset);
-}
-
 /* Some kernels return from a probed function through a system call, which a filter may punish. */
 bool program_may_probe_returns(const struct program *program)
 {

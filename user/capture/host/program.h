@@ -4,7 +4,6 @@
 
 #include "capture/library.h"
 #include "capture/memory.h"
-#include "capture/probes.h"
 #include "capture/procfs.h"
 
 struct station;
@@ -24,9 +23,6 @@ void program_record_call(struct program *program, uint32_t api, uint32_t thread,
 void program_record_value(struct program *program, uint32_t variable, int64_t time_ns,
 			  double value);
 
-/* At a function of one of its libraries. False for address 0, too. */
-bool program_probe(const struct program *program, struct probe_set *set, enum probe_program probe,
-		   const struct library *library, uint64_t address);
 bool program_may_probe_returns(const struct program *program);
 
 #endif

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/demangle.h"
+#include "capture/process.h"
 
 #define MAX_FUNCTIONS 256
 
@@ -16,8 +17,8 @@ struct search {
 
 static bool attach(const struct search *search, enum probe_program probe, uint64_t address)
 {
-	return program_probe(search->program, &search->placed->set, probe, search->library,
-			     address);
+	return library_probe(search->library, address, search->program->station->probes,
+			     &search->placed->set, probe);
 }
 
 /* Ends before beginnings: an end on its own is only counted, a beginning on its own never closes.
