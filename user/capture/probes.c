@@ -23,16 +23,22 @@ void destroy_skeleton(struct bpf_object_skeleton *skeleton);
 #define INITIAL_PID_NAMESPACE 0xeffffffcU
 #define KERNEL_MINOR_BITS 20
 #define MAX_RETIRED 256
+/* Each takes a descriptor, and a process can map a library any number of times. */
+#define MAX_IN_SET 1024
 #define LULL_NS (5 * NS_PER_S)
+
+/* One BPF ring buffer, and who is reading it. */
+struct feed {
+	struct ring_buffer *ring;
+	size_t bytes, bytes_left;
+	void (*take)(void *context, const struct event_header *event);
+	void *context;
+};
 
 struct probes {
 	struct trace_bpf *bpf;
-	struct ring_buffer *notices, *packets, *host_events;
+	struct feed notices, packets, edges, returns;
 	int ready; /* an epoll set of the notices and the edges */
-	void (*take_host_event)(void *, const struct event_header *);
-	void (*take_notice)(void *, const struct event_header *);
-	void (*take_packet)(void *, const struct packet_event *);
-	void *notice_context, *packet_context, *host_context;
 
 	struct probe_set retired;
 	int64_t changed_ns;
@@ -81,32 +87,33 @@ static struct settings make_settings(const struct stat *kfd, bool hip_calls)
 	return settings;
 }
 
-static int on_notice(void *context, void *data, size_t size)
+static int on_event(void *context, void *data, size_t size)
 {
-	struct probes *probes = context;
+	struct feed *feed = context;
 
-	(void)size;
-	probes->take_notice(probes->notice_context, data);
-	return 0;
+	feed->take(feed->context, data);
+	feed->bytes_left -= MIN(size + BPF_RINGBUF_HDR_SZ, feed->bytes_left);
+	return feed->bytes_left ? 0 : -EAGAIN;
 }
 
-static int on_packet(void *context, void *data, size_t size)
+static bool feed_open(struct feed *feed, const struct bpf_map *map)
 {
-	struct probes *probes = context;
-	struct packet_event event = { 0 };
-
-	memcpy(&event, data, MIN(size, sizeof(event)));
-	probes->take_packet(probes->packet_context, &event);
-	return 0;
+	feed->bytes = bpf_map__max_entries(map);
+	feed->ring = ring_buffer__new(bpf_map__fd(map), on_event, feed, NULL);
+	return feed->ring;
 }
 
-static int on_host_event(void *context, void *data, size_t size)
+/*
+ * libbpf reads for as long as events come, so a process that sent them fast enough would hold this
+ * thread for ever. One buffer's worth includes all that was there at the call.
+ */
+static void feed_drain(struct feed *feed, void (*take)(void *, const struct event_header *),
+		       void *context)
 {
-	struct probes *probes = context;
-
-	(void)size;
-	probes->take_host_event(probes->host_context, data);
-	return 0;
+	feed->take = take;
+	feed->context = context;
+	feed->bytes_left = feed->bytes;
+	ring_buffer__consume(feed->ring);
 }
 
 static bool wake_for(struct probes *probes, const struct bpf_map *ring)
@@ -132,14 +139,11 @@ static int load(struct probes *probes, const struct settings *settings, struct e
 		return error_set(error,
 				 "the kernel refused the BPF programs (%m; --verbose says more)");
 	}
-	probes->notices = ring_buffer__new(bpf_map__fd(bpf->maps.notices), on_notice, probes, NULL);
-	probes->packets = ring_buffer__new(bpf_map__fd(bpf->maps.packets), on_packet, probes, NULL);
-	probes->host_events =
-		ring_buffer__new(bpf_map__fd(bpf->maps.edges), on_host_event, probes, NULL);
 	probes->ready = epoll_create1(EPOLL_CLOEXEC);
-	if (!probes->notices || !probes->packets || !probes->host_events ||
-	    ring_buffer__add(probes->host_events, bpf_map__fd(bpf->maps.returns), on_host_event,
-			     probes) ||
+	if (!feed_open(&probes->notices, bpf->maps.notices) ||
+	    !feed_open(&probes->packets, bpf->maps.packets) ||
+	    !feed_open(&probes->edges, bpf->maps.edges) ||
+	    !feed_open(&probes->returns, bpf->maps.returns) ||
 	    !wake_for(probes, bpf->maps.notices) || !wake_for(probes, bpf->maps.edges))
 		return error_set(error, "cannot map the BPF ring buffers: %m");
 	return 0;
@@ -175,9 +179,10 @@ void probes_free(struct probes *probes)
 	while (probes->detaching)
 		pthread_cond_wait(&probes->detached, &probes->lock);
 	pthread_mutex_unlock(&probes->lock);
-	ring_buffer__free(probes->notices);
-	ring_buffer__free(probes->packets);
-	ring_buffer__free(probes->host_events);
+	ring_buffer__free(probes->notices.ring);
+	ring_buffer__free(probes->packets.ring);
+	ring_buffer__free(probes->edges.ring);
+	ring_buffer__free(probes->returns.ring);
 	if (probes->ready >= 0)
 		close(probes->ready);
 	trace_bpf__destroy(probes->bpf);
@@ -192,26 +197,35 @@ int probes_descriptor(const struct probes *probes)
 void probes_take_notices(struct probes *probes, void (*take)(void *, const struct event_header *),
 			 void *context)
 {
-	probes->take_notice = take;
-	probes->notice_context = context;
-	ring_buffer__consume(probes->notices);
+	feed_drain(&probes->notices, take, context);
+}
+
+struct packet_taker {
+	void (*take)(void *context, const struct packet_event *event);
+	void *context;
+};
+
+static void widen_packet(void *context, const struct event_header *header)
+{
+	const struct packet_taker *taker = context;
+	struct packet_event event = { 0 };
+
+	memcpy(&event, header, header->type == EVENT_PACKET ? sizeof(event) : SHORT_EVENT_BYTES);
+	taker->take(taker->context, &event);
 }
 
 void probes_take_packets(struct probes *probes, void (*take)(void *, const struct packet_event *),
 			 void *context)
 {
-	probes->take_packet = take;
-	probes->packet_context = context;
-	ring_buffer__consume(probes->packets);
+	feed_drain(&probes->packets, widen_packet, &(struct packet_taker){ take, context });
 }
 
 struct host_losses probes_take_host_events(struct probes *probes,
 					   void (*take)(void *, const struct event_header *),
 					   void *context)
 {
-	probes->take_host_event = take;
-	probes->host_context = context;
-	ring_buffer__consume(probes->host_events);
+	feed_drain(&probes->edges, take, context);
+	feed_drain(&probes->returns, take, context);
 	return (struct host_losses){ probes->bpf->bss->dropped_edges,
 				     probes->bpf->bss->dropped_returns };
 }
@@ -310,10 +324,10 @@ bool probes_attach(struct probes *probes, struct probe_set *set, enum probe_prog
 	struct bpf_link *link;
 	char path[32];
 
-	if (!array_reserve(&set->links, set->links.count + 1))
+	errno = EMFILE;
+	if (set->links.count >= MAX_IN_SET || !array_reserve(&set->links, set->links.count + 1))
 		return false;
-	/* A uprobe belongs to an inode. The library's own path may mean another file here, or none.
-	 */
+	/* A uprobe belongs to an inode. Here the library's path may mean another file, or none. */
 	snprintf(path, sizeof(path), "/proc/self/fd/%d", file);
 	link = bpf_program__attach_uprobe(programs[program], program >= PROBE_RANGE_STARTED, pid,
 					  path, offset);

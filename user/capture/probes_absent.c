@@ -1,5 +1,4 @@
-/* Takes the place of probes.c under `make BPF=0`. As none can be started, the rest is never called.
- */
+/* Takes the place of probes.c under `make BPF=0`. None can be started, so the rest do nothing. */
 #include "capture/probes.h"
 
 #include "capture/probe_cost.h"
