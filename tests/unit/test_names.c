@@ -6,11 +6,13 @@
 
 #include <cmocka.h>
 #include <elf.h>
+#include <sanitizer/lsan_interface.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/demangle.h"
+#include "base/errand.h"
 #include "capture/code_object.h"
 #include "capture/naming.h"
 #include "shared.h"
@@ -111,6 +113,48 @@ static void test_damaged_objects_are_read_within_their_bounds(void **state)
 	}
 	assert_in_range(refused, 1, 2999);
 	free(damaged);
+}
+
+struct stalling {
+	struct object object;
+	int pipe;
+};
+
+static bool stall_at_symbols(const void *source, uint64_t offset, void *buffer, size_t size)
+{
+	int pipe = ((const struct stalling *)source)->pipe;
+
+	if (offset != offsetof(struct object, symbols))
+		return read_buffer(source, offset, buffer, size);
+	errand_begin_risk();
+	(void)!read(pipe, buffer, 1);
+	errand_end_risk();
+	return false;
+}
+
+static void read_stalling(void *source)
+{
+	struct code_object object;
+
+	code_object_read(&object, &(struct image){ .read = stall_at_symbols, .source = source });
+}
+
+static void test_read_that_was_left_behind_frees_its_tables(void **state)
+{
+	struct stalling source = { .object = make_object("alpha.kd") };
+	pid_t thread;
+	int ends[2];
+
+	(void)state;
+	assert_int_equal(pipe(ends), 0);
+	source.pipe = ends[0];
+	thread = errand_run(&(struct errand){ read_stalling, &source, NS_PER_MS, INT64_MAX });
+	assert_true(errand_is_stuck(thread));
+	close(ends[1]);
+	while (errand_is_stuck(thread))
+		usleep(1000);
+	close(ends[0]);
+	assert_false(__lsan_do_recoverable_leak_check());
 }
 
 struct loader_rig {
@@ -289,6 +333,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_uris),
 		cmocka_unit_test(test_damaged_objects_are_read_within_their_bounds),
+		cmocka_unit_test(test_read_that_was_left_behind_frees_its_tables),
 		TEST(test_buffer_that_was_reused_does_not_name_the_kernel),
 		TEST(test_nor_does_one_that_was_reused_before_the_probes_notice_came),
 		TEST(test_nor_does_one_beside_a_loaded_copy_that_cannot_be_parsed),

@@ -191,6 +191,7 @@ static struct gpu_process *enrol_from_notice(struct census *census, const struct
 
 	if (!procfs_facts(pid, &facts)) {
 		facts = (struct process_facts){ .uid = notice->uid,
+						.gid = -1,
 						.start_ns = notice->event.time_ns };
 		memcpy(facts.command, notice->command, sizeof(notice->command));
 	}

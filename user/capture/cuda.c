@@ -3,6 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/invoker.h"
 #include "base/log.h"
 #include "capture/cuda/cupti_inlet.h"
@@ -228,7 +229,7 @@ bool cuda_enter_anew(struct cuda *cuda)
 	bool whole = true;
 
 	array_for_each(process, &cuda->census.processes)
-		whole &= cuda_process_enter(*process, cuda->census.station->catalog);
+		whole &= cuda_process_enter(*process, cuda->census.station);
 	cuda->warned_of_holders = false;
 	return whole;
 }

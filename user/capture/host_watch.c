@@ -4,9 +4,10 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "capture/chore.h"
 #include "capture/host/mpi_tracker.h"
 #include "capture/host/region_tracker.h"
-#include "capture/process.h"
+#include "capture/station.h"
 
 /* A starting program maps its libraries over this long; later ones are found more slowly. */
 #define STARTING_NS NS_PER_S
@@ -22,7 +23,8 @@ struct watched {
 	struct chore searching;
 	ARRAY(uint64_t) searched; /* its libraries, by address */
 	uint64_t virtual_pages;
-	int64_t added_ns, ended_ns; /* the first is 0 if it is not to be probed */
+	int64_t added_ns, ended_ns;
+	bool probed; /* else it only has a library's channel */
 };
 
 struct host_watch {
@@ -157,24 +159,26 @@ static void search_libraries(void *context)
 
 static void search(struct watched *watched, int64_t now_ns)
 {
+	const struct capture_options *options = &watched->program.station->options;
+	/* Ranges that nobody asked for are not worth a search every millisecond. */
+	bool eager = (options->wants_regions || mpi_is_probed(options)) &&
+		     now_ns - watched->added_ns < STARTING_NS;
+
 	chore_begin(&watched->searching);
 	if (procfs_has_resized(watched->program.memory.pid, &watched->virtual_pages))
 		memory_errand(&watched->program.memory, search_libraries, watched);
-	chore_end(&watched->searching,
-		  now_ns - watched->added_ns < STARTING_NS ? STARTING_SEARCH_NS : LATER_SEARCH_NS,
-		  SEARCH_SHARE);
+	chore_end(&watched->searching, eager ? STARTING_SEARCH_NS : LATER_SEARCH_NS, SEARCH_SHARE);
 }
 
 void host_watch_add(struct host_watch *watch, pid_t pid)
 {
-	const struct capture_options *options = &watch->station->options;
 	struct watched *watched =
 		watch->station->probe_cost_ns > 0 ? open_watched(watch, pid) : NULL;
 
 	if (!watched)
 		return;
-	/* Ranges that nobody asked for are not worth a search every millisecond. */
-	watched->added_ns = options->wants_regions || mpi_is_probed(options) ? clock_now_ns() : 1;
+	watched->probed = true;
+	watched->added_ns = clock_now_ns();
 	search(watched, clock_now_ns());
 }
 
@@ -213,10 +217,10 @@ static void accept_channels(struct host_watch *watch)
 	     calls++) {
 		struct watched *watched = channel.memory ? open_watched(watch, channel.pid) : NULL;
 
+		/* One that comes after the end is still to be read. */
 		if (watched && (region_tracker_adopt(&watched->regions, &channel) ||
 				mpi_tracker_adopt(&watched->mpi, &channel)))
-			watched->ended_ns =
-				0; /* it may have come after the end, and is still read */
+			watched->ended_ns = 0;
 		else
 			inlet_close(&channel);
 	}
@@ -228,6 +232,11 @@ static void end(struct host_watch *watch, struct watched *watched, int64_t now_n
 	mpi_tracker_end(&watched->mpi, now_ns);
 	read_probes(watch);
 	region_tracker_end(&watched->regions, now_ns);
+	if (watched->program.memory.stalls)
+		account_warn(
+			&watch->station->account, "stalled_process",
+			"PID %d (%s) has memory or files that did not answer in time; its regions or MPI calls may be missing or unnamed",
+			watched->program.memory.pid, watched->program.facts.command);
 }
 
 static int64_t tend(struct host_watch *watch, struct watched *watched, int64_t now_ns)
@@ -240,11 +249,11 @@ static int64_t tend(struct host_watch *watch, struct watched *watched, int64_t n
 		return INT64_MAX;
 	region_tracker_tend(&watched->regions, now_ns);
 	mpi_tracker_tend(&watched->mpi);
-	if (watched->added_ns && now_ns >= watched->searching.due_ns)
+	if (watched->probed && now_ns >= watched->searching.due_ns)
 		search(watched, now_ns);
 	if (watched->regions.channel.memory || mpi_tracker_is_active(&watched->mpi))
 		wait_ns = CHANNEL_POLL_NS;
-	return watched->added_ns ? MIN(wait_ns, watched->searching.due_ns - now_ns) : wait_ns;
+	return watched->probed ? MIN(wait_ns, watched->searching.due_ns - now_ns) : wait_ns;
 }
 
 int64_t host_watch_step(struct host_watch *watch)

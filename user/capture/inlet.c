@@ -128,9 +128,12 @@ uint64_t inlet_drain(struct inlet_channel *channel, const void *records, size_t 
 {
 	struct channel *ring = channel->memory;
 	uint64_t taken = ring->taken, count = ring->written - taken, dropped = channel->dropped;
+	_Alignas(max_align_t) char copy[record_bytes];
 
-	for (count = MIN(count, capacity); count--; taken++)
-		take(context, (const char *)records + taken % capacity * record_bytes);
+	for (count = MIN(count, capacity); count--; taken++) {
+		memcpy(copy, (const char *)records + taken % capacity * record_bytes, record_bytes);
+		take(context, copy);
+	}
 	ring->taken = taken;
 	channel->dropped = ring->dropped;
 	return MIN(channel->dropped - dropped, UINT32_MAX);

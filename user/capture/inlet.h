@@ -34,8 +34,8 @@ bool inlet_accept(int listener, uid_t user, struct inlet_channel *channel);
 void inlet_close(struct inlet_channel *channel);
 
 /*
- * Hands on the new ones of the `capacity` records at `records`; copy each before checking it.
- * Returns how many the writer has had to drop since the last call.
+ * Hands on the new ones of the `capacity` records at `records`, as copies that the writer cannot
+ * change once they are checked. Returns how many it has had to drop since the last call.
  */
 uint64_t inlet_drain(struct inlet_channel *channel, const void *records, size_t record_bytes,
 		     uint64_t capacity, void (*take)(void *context, const void *record),

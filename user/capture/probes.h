@@ -73,7 +73,10 @@ void probes_forget_process(struct probes *probes, pid_t pid);
 /* In one process only, at an offset in an open file. False, with errno set, if it fails. */
 bool probes_attach(struct probes *probes, struct probe_set *set, enum probe_program program,
 		   pid_t pid, int file, uint64_t offset);
-/* Returns at once. The kernel takes up to 100 ms for each, so threads wait for it. */
+/*
+ * Returns at once. The kernel takes up to 100 ms for each, so threads wait for it. For an empty
+ * set, `probes` may be NULL.
+ */
 void probes_detach(struct probes *probes, struct probe_set *set);
 /*
  * For probes that can no longer fire. A detach holds up every attach on the node, and a short

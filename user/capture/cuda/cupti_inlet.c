@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/hash.h"
 #include "base/log.h"
 #include "inject/cupti_channel.h"
@@ -185,31 +186,31 @@ static enum cupti_loss find_fault(const struct cupti_inlet *inlet, const struct 
 	return CUPTI_LOSS_COUNT;
 }
 
-static void take_record(void *context, const void *shared)
+static void take_record(void *context, const void *copy)
 {
-	const struct cuda_record record = *(const volatile struct cuda_record *)shared;
+	const struct cuda_record *record = copy;
 	struct cupti_inlet *inlet = context;
 	struct launch *launch = &inlet->batch[inlet->count];
 	int64_t trace_end_ns = inlet->station->catalog->end_ns;
-	enum cupti_loss fault = find_fault(inlet, &record);
+	enum cupti_loss fault = find_fault(inlet, record);
 
 	if (fault != CUPTI_LOSS_COUNT) {
 		if (!inlet->losses[fault]++)
 			log_debug("PID %d: unusable record: device %u, %" PRId64 " to %" PRId64
 				  " ns, read at %" PRId64,
-				  inlet->process->pid, record.device, record.start_ns,
-				  record.end_ns, inlet->now_ns);
+				  inlet->process->pid, record->device, record->start_ns,
+				  record->end_ns, inlet->now_ns);
 		return;
 	}
-	if (trace_end_ns && record.start_ns > trace_end_ns)
+	if (trace_end_ns && record->start_ns > trace_end_ns)
 		return;
 	*launch = (struct launch){
-		.start_ns = record.start_ns,
-		.end_ns = record.end_ns,
-		.kernel = name_kernel(inlet, record.name),
+		.start_ns = record->start_ns,
+		.end_ns = record->end_ns,
+		.kernel = name_kernel(inlet, record->name),
 		.process = inlet->process->entry,
-		.gpu = inlet->gpus[record.device],
-		.api = record.in_graph ? names_api(&inlet->station->names, GRAPH_API) : 0,
+		.gpu = inlet->gpus[record->device],
+		.api = record->in_graph ? names_api(&inlet->station->names, GRAPH_API) : 0,
 		.timing = TIMING_HARDWARE,
 	};
 	if (launch->kernel == NO_KERNEL) {
@@ -217,10 +218,10 @@ static void take_record(void *context, const void *shared)
 		return;
 	}
 	for (int i = 0; i < 3; i++) {
-		launch->grid[i] = MIN((uint64_t)record.blocks[i] * record.threads[i], UINT32_MAX);
-		launch->workgroup[i] = MIN(record.threads[i], UINT16_MAX);
+		launch->grid[i] = MIN((uint64_t)record->blocks[i] * record->threads[i], UINT32_MAX);
+		launch->workgroup[i] = MIN(record->threads[i], UINT16_MAX);
 	}
-	place_in_queue(inlet, &record, launch);
+	place_in_queue(inlet, record, launch);
 	inlet->used[launch->gpu] = true;
 	if (++inlet->count == BATCH)
 		hand_on(inlet);

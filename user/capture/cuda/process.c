@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/clock.h"
+
 /* Several of the driver's lists. */
 #define LATELY_NS (2 * NS_PER_S)
 #define FOREIGN_COMMAND "[outside this container]"
@@ -47,24 +49,10 @@ static bool is_excluded(const struct cuda_census *census, const struct cuda_proc
 	       !options->admits(options->rules, process->pid, process->facts.uid);
 }
 
-bool cuda_process_enter(struct cuda_process *process, struct catalog *catalog)
+bool cuda_process_enter(struct cuda_process *process, struct station *station)
 {
-	struct process entry = {
-		.command = strdup(process->facts.command),
-		.pid = process->pid,
-		.uid = process->facts.uid,
-		.start_ns = process->facts.start_ns,
-		.in_scope = process->in_scope,
-	};
-
-	process->entry = catalog->processes.count;
-	if (!entry.command || !array_reserve(&catalog->processes, process->entry + 1) ||
-	    (!process->foreign && !identity_enter(&process->identity, catalog, &entry))) {
-		free(entry.command);
-		return false;
-	}
-	catalog->processes.items[catalog->processes.count++] = entry;
-	return true;
+	return station_enter_process(station, process->pid, &process->facts, &process->identity,
+				     process->in_scope, &process->entry);
 }
 
 static bool has_lost_its_pid(const struct cuda_process *process, bool connected)
@@ -104,7 +92,7 @@ struct cuda_process *cuda_process_meet(struct cuda_census *census, pid_t pid, bo
 	}
 	process->in_scope = !excluded && (connected || is_in_scope(census, process));
 	if (array_reserve(&census->processes, census->processes.count + 1) &&
-	    cuda_process_enter(process, census->station->catalog))
+	    cuda_process_enter(process, census->station))
 		return census->processes.items[census->processes.count++] = process;
 	free(process);
 	return NULL;

@@ -3,8 +3,7 @@
 #define CAPTURE_CUDA_PROCESS_H
 
 #include "capture/family.h"
-#include "capture/identity.h"
-#include "capture/process.h"
+#include "capture/station.h"
 
 struct cupti_inlet;
 
@@ -30,7 +29,8 @@ struct cuda_census {
 struct cuda_process *cuda_process_find(const struct cuda_census *census, pid_t pid);
 /* One that has connected to the tracer, or that the driver lists. NULL if memory runs out. */
 struct cuda_process *cuda_process_meet(struct cuda_census *census, pid_t pid, bool connected);
-bool cuda_process_enter(struct cuda_process *process, struct catalog *catalog);
+/* In the catalog, where its MPI calls may have put it already. False if memory runs out. */
+bool cuda_process_enter(struct cuda_process *process, struct station *station);
 bool cuda_process_has_ended(const struct cuda_process *process);
 /* Whether the driver has listed it lately. */
 bool cuda_process_is_listed(const struct cuda_process *process);

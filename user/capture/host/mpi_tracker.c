@@ -5,7 +5,7 @@
 
 #include "base/log.h"
 #include "capture/mpi_variables.h"
-#include "capture/process.h"
+#include "capture/station.h"
 
 /* Each call under two names, in a library and in a tool that stands in front of it. */
 #define MAX_PROBED (4 * (size_t)MPI_CALL_COUNT)
@@ -24,8 +24,7 @@ void mpi_tracker_init(struct mpi_tracker *tracker, struct program *program, stru
 
 void mpi_tracker_free(struct mpi_tracker *tracker)
 {
-	if (tracker->program->station->probes)
-		probes_detach(tracker->program->station->probes, &tracker->probes);
+	probes_detach(tracker->program->station->probes, &tracker->probes);
 	array_free(&tracker->probed);
 	inlet_close(&tracker->channel);
 }
@@ -193,23 +192,23 @@ struct draining {
 	size_t open_count;
 };
 
-static void take_record(void *context, const void *shared)
+static void take_record(void *context, const void *copy)
 {
 	const struct draining *draining = context;
-	struct mpi_record record = *(const struct mpi_record *)shared;
+	const struct mpi_record *record = copy;
 
-	if (record.kind == MPI_RECORD_CALL) {
+	if (record->kind == MPI_RECORD_CALL) {
 		for (size_t i = 0; i < draining->open_count; i++) {
-			if (draining->open[i].thread == record.thread &&
-			    draining->open[i].start_ns == record.start_ns)
+			if (draining->open[i].thread == record->thread &&
+			    draining->open[i].start_ns == record->start_ns)
 				draining->open[i].start_ns = 0;
 		}
-		record_call(draining->tracker, record.number, record.thread, record.start_ns,
-			    record.end_ns);
-	} else if (record.number < MAX_MPI_VARIABLES && record.kind == MPI_RECORD_VALUE) {
-		record_value(draining->tracker, &record);
-	} else if (record.number < MAX_MPI_VARIABLES) {
-		explain(draining->tracker, &record);
+		record_call(draining->tracker, record->number, record->thread, record->start_ns,
+			    record->end_ns);
+	} else if (record->number < MAX_MPI_VARIABLES && record->kind == MPI_RECORD_VALUE) {
+		record_value(draining->tracker, record);
+	} else if (record->number < MAX_MPI_VARIABLES) {
+		explain(draining->tracker, record);
 	}
 }
 

@@ -2,10 +2,9 @@
 
 #include <math.h>
 
+#include "base/clock.h"
 #include "base/files.h"
-#include "capture/process.h"
-
-#define SECCOMP_FILTER 2
+#include "capture/station.h"
 
 bool program_enter(struct program *program)
 {
@@ -54,9 +53,12 @@ void program_record_value(struct program *program, uint32_t variable, int64_t ti
 /* Some kernels return from a probed function through a system call, which a filter may punish. */
 bool program_may_probe_returns(const struct program *program)
 {
-	char status[4096];
+	size_t size;
+	/* All of it: a long list of groups comes first. */
+	char *status = procfs_read_whole(program->memory.pid, "status", &size);
 	uint64_t mode;
+	bool filtered = status && text_find_number(status, "Seccomp:", &mode) && mode;
 
-	return !file_read_text(status, sizeof(status), "/proc/%d/status", program->memory.pid) ||
-	       !text_find_number(status, "Seccomp:", &mode) || mode != SECCOMP_FILTER;
+	free(status);
+	return !filtered;
 }

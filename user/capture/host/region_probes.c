@@ -1,11 +1,11 @@
 #include "capture/host/region_probes.h"
 
+#include <errno.h>
 #include <string.h>
 
 #include "base/demangle.h"
-#include "capture/process.h"
-
-#define MAX_FUNCTIONS 256
+#include "base/errand.h"
+#include "capture/station.h"
 
 struct search {
 	struct region_probes *placed;
@@ -15,14 +15,21 @@ struct search {
 	bool may_probe_returns;
 };
 
+/* Address 0 is that of a symbol that the library lacks, which is no failure. */
 static bool attach(const struct search *search, enum probe_program probe, uint64_t address)
 {
-	return library_probe(search->library, address, search->program->station->probes,
-			     &search->placed->set, probe);
+	struct region_probes *placed = search->placed;
+
+	if (!address)
+		return false;
+	if (library_probe(search->library, address, search->program->station->probes, &placed->set,
+			  probe))
+		return true;
+	placed->failure = errno;
+	return false;
 }
 
-/* Ends before beginnings: an end on its own is only counted, a beginning on its own never closes.
- */
+/* Ends first: an end on its own is only counted, but a beginning on its own never closes. */
 static void probe_roctx(const struct search *search)
 {
 	uint64_t start = library_find(search->library, "roctxRangeStartA");
@@ -63,25 +70,39 @@ static bool is_named(const char *symbol, const char *wanted)
 	return same;
 }
 
+/* Its number in the options' list, or else their count. */
+static size_t find_wanted(const struct capture_options *options, const char *symbol)
+{
+	char *const *wanted = options->functions;
+	size_t count = options->function_count, number = 0;
+
+	/* Millions of symbols, each slow to demangle, would be as bad as a read that never ends. */
+	errand_begin_risk();
+	while (number < count && !is_named(symbol, wanted[number]))
+		number++;
+	errand_end_risk();
+	return number;
+}
+
 static void probe_function(void *context, const char *symbol, uint64_t address)
 {
 	const struct search *search = context;
 	struct region_probes *placed = search->placed;
-	struct probed_function function = { address, 0 };
+	struct probed_function function = { address, find_wanted(search->options, symbol) };
 
-	while (function.number < search->options->function_count &&
-	       !is_named(symbol, search->options->functions[function.number]))
-		function.number++;
-	if (function.number == search->options->function_count ||
-	    placed->functions.count >= MAX_FUNCTIONS)
+	if (function.number == search->options->function_count)
 		return;
 	array_for_each(known, &placed->functions) {
 		if (known->address == address)
 			return;
 	}
+	if (placed->functions.count >= MAX_REGION_FUNCTIONS ||
+	    !array_push(&placed->functions, function)) {
+		placed->too_many = true;
+		return;
+	}
 	placed->refused |= !search->may_probe_returns;
-	if (search->may_probe_returns && array_push(&placed->functions, function) &&
-	    attach(search, PROBE_FUNCTION_RETURN, address))
+	if (search->may_probe_returns && attach(search, PROBE_FUNCTION_RETURN, address))
 		attach(search, PROBE_FUNCTION_ENTER, address);
 }
 
@@ -96,10 +117,4 @@ void region_probes_extend(struct region_probes *placed, const struct program *pr
 		probe_roctx(&search);
 	if (options->function_count)
 		library_list_functions(library, probe_function, &search);
-}
-
-void region_probes_lift(struct region_probes *placed, struct probes *probes)
-{
-	if (probes)
-		probes_detach(probes, &placed->set);
 }

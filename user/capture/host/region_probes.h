@@ -5,6 +5,9 @@
 #include "capture/capture.h"
 #include "capture/host/program.h"
 
+/* Of one program, with all their overloads. */
+#define MAX_REGION_FUNCTIONS 256
+
 struct probed_function {
 	uint64_t address;
 	size_t number; /* in the options' list */
@@ -14,13 +17,13 @@ struct region_probes {
 	struct probe_set set;
 	ARRAY(struct probed_function) functions;
 	bool refused; /* a return probe was needed, and could have harmed the process */
+	bool too_many;
+	int failure; /* the errno of a probe that could not be placed, or 0 */
 };
 
 /* For each library once. */
 void region_probes_extend(struct region_probes *placed, const struct program *program,
 			  const struct capture_options *options, const struct library *library,
 			  bool has_roctx);
-/* Their addresses stay known, for the edges that are still on their way. */
-void region_probes_lift(struct region_probes *placed, struct probes *probes);
 
 #endif

@@ -3,8 +3,9 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/log.h"
-#include "capture/process.h"
+#include "capture/station.h"
 #include "inject/range_channel.h"
 
 /* An edge reads every queue's index, and so costs more than a doorbell. */
@@ -20,14 +21,11 @@ static uint32_t name_region(void *names, const char *path)
 /* An id of catalog.apis plus 1, or 0 if memory runs out. */
 static uint32_t api_of(struct region_books *books, struct catalog *catalog, uint32_t region)
 {
-	uint32_t *api;
+	uint32_t *api = array_slot(&books->apis, region - 1);
 	char *name;
 
-	while (books->apis.count < region) {
-		if (!array_push(&books->apis, 0))
-			return 0;
-	}
-	api = &books->apis.items[region - 1];
+	if (!api)
+		return 0;
 	if (*api || asprintf(&name, "region:%s", catalog->regions.items[region - 1]) < 0)
 		return *api;
 	if (array_push(&catalog->apis, name))
@@ -65,7 +63,7 @@ void region_tracker_init(struct region_tracker *tracker, struct program *program
 
 void region_tracker_free(struct region_tracker *tracker)
 {
-	region_probes_lift(&tracker->probes, tracker->program->station->probes);
+	probes_detach(tracker->program->station->probes, &tracker->probes.set);
 	array_free(&tracker->probes.functions);
 	region_log_free(tracker->log);
 	inlet_close(&tracker->channel);
@@ -86,34 +84,49 @@ bool region_tracker_wants(const struct region_tracker *tracker, const char *name
 
 static void note_found(struct region_books *books, size_t number)
 {
-	while (books->found.count <= number) {
-		if (!array_push(&books->found, false))
-			return;
-	}
-	books->found.items[number] = true;
+	bool *found = array_slot(&books->found, number);
+
+	if (found)
+		*found = true;
+}
+
+/* Each kind of trouble once. */
+static void warn_of_probes(const struct region_tracker *tracker, const struct region_probes *before)
+{
+	struct account *account = &tracker->program->station->account;
+	const struct region_probes *probes = &tracker->probes;
+	pid_t pid = tracker->program->memory.pid;
+
+	if (probes->refused && !before->refused)
+		account_warn(
+			account, "region_refused",
+			"PID %d runs under a seccomp filter, where a return probe could kill it, so "
+			"--region and roctxRangeStart are left out; --ranges needs no probe",
+			pid);
+	if (probes->too_many && !before->too_many)
+		account_warn(
+			account, "probe_failed",
+			"PID %d has more than %d functions that --region names, and the rest are left out; give their parameters too",
+			pid, MAX_REGION_FUNCTIONS);
+	if (probes->failure && !before->failure && memory_is_alive(&tracker->program->memory))
+		account_warn(
+			account, "probe_failed",
+			"cannot probe all regions of PID %d (%s); some of its launches lack theirs",
+			pid, strerror(probes->failure));
 }
 
 void region_tracker_probe(struct region_tracker *tracker, const struct library *library,
 			  const char *name)
 {
-	struct station *station = tracker->program->station;
-	struct region_probes *probes = &tracker->probes;
-	size_t links = probes->set.links.count;
-	pid_t pid = tracker->program->memory.pid;
-	bool refused = probes->refused;
+	const struct capture_options *options = &tracker->program->station->options;
+	struct region_probes *probes = &tracker->probes, before = *probes;
 
-	region_probes_extend(probes, tracker->program, &station->options, library,
-			     has_roctx(&station->options, name));
+	region_probes_extend(probes, tracker->program, options, library, has_roctx(options, name));
 	array_for_each(function, &probes->functions)
 		note_found(tracker->books, function->number);
-	if (probes->set.links.count > links)
-		log_debug("PID %d: probing its regions", pid);
-	if (probes->refused && !refused)
-		account_warn(
-			&station->account, "region_refused",
-			"PID %d runs under a seccomp filter, where a return probe could kill it, so "
-			"--region and roctxRangeStart are left out; --ranges needs no probe",
-			pid);
+	if (probes->set.links.count > before.set.links.count)
+		log_debug("PID %d: probing its regions", tracker->program->memory.pid);
+	warn_of_probes(tracker, &before);
 }
 
 static void take_edge(struct region_tracker *tracker, const struct edge_event *edge)
@@ -124,6 +137,21 @@ static void take_edge(struct region_tracker *tracker, const struct edge_event *e
 	tracker->foreign_threads |= edge->event.pid != (uint32_t)tracker->program->memory.pid;
 	if (tracker->log && !region_log_add(tracker->log, edge))
 		tracker->books->unmatched++;
+}
+
+struct name_errand {
+	const struct memory *memory;
+	struct edge_event *edge;
+};
+
+/* The probe could not read this page, and it may never come. */
+static void fetch_name(void *context)
+{
+	const struct name_errand *errand = context;
+	char name[EDGE_NAME_BYTES] = "";
+
+	memory_read_string(errand->memory, errand->edge->name_address, name, sizeof(name));
+	memcpy(errand->edge->name, name, sizeof(name));
 }
 
 void region_tracker_take(struct region_tracker *tracker, const struct edge_event *probed)
@@ -138,8 +166,8 @@ void region_tracker_take(struct region_tracker *tracker, const struct edge_event
 				 tracker->program->station->options.functions[function->number]);
 	}
 	if (edge.name_address)
-		memory_read_string(&tracker->program->memory, edge.name_address, edge.name,
-				   sizeof(edge.name));
+		memory_errand(&tracker->program->memory, fetch_name,
+			      &(struct name_errand){ &tracker->program->memory, &edge });
 	tracker->probed_edges++;
 	take_edge(tracker, &edge);
 }
@@ -159,11 +187,9 @@ bool region_tracker_adopt(struct region_tracker *tracker, const struct inlet_cha
 	return true;
 }
 
-static void take_sent_edge(void *tracker, const void *record)
+static void take_sent_edge(void *tracker, const void *edge)
 {
-	struct edge_event edge = *(const struct edge_event *)record;
-
-	take_edge(tracker, &edge);
+	take_edge(tracker, edge);
 }
 
 static void drain_channel(struct region_tracker *tracker)
@@ -193,7 +219,7 @@ static void govern(struct region_tracker *tracker, int64_t now_ns)
 	    station->options.probe == PROBE_ALWAYS)
 		return;
 	tracker->lifted = true;
-	region_probes_lift(&tracker->probes, station->probes);
+	probes_detach(station->probes, &tracker->probes.set);
 	region_tracker_lose_track(tracker);
 	account_warn(
 		&station->account, "regions_lifted",
