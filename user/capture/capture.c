@@ -1,3 +1,7 @@
+/*
+ * The main thread's loop. Each step collects what the poller's thread has timed, names it and hands
+ * it on, and then looks after the processes. docs/capture.md has a map of this folder.
+ */
 #include "capture/capture.h"
 
 #include <string.h>
@@ -153,10 +157,10 @@ void capture_descriptors(const struct capture *capture, struct pollfd *descripto
 	const struct probes *probes = capture->station.probes;
 
 	descriptors[0] = (struct pollfd){ .fd = capture->wake_up, .events = POLLIN };
-	descriptors[2] = (struct pollfd){ .fd = host_watch_descriptor(capture->station.host),
-					  .events = POLLIN };
 	descriptors[1] =
 		(struct pollfd){ .fd = probes ? probes_descriptor(probes) : -1, .events = POLLIN };
+	descriptors[2] = (struct pollfd){ .fd = host_watch_descriptor(capture->station.host),
+					  .events = POLLIN };
 }
 
 static int64_t update_clocks(struct capture *capture, bool force)

@@ -85,8 +85,7 @@ char *const *capture_environment(const struct capture *capture);
 /* Call capture_step() when one of these is ready, or after the time that it last returned. */
 void capture_descriptors(const struct capture *capture, struct pollfd *descriptors);
 int64_t capture_step(struct capture *capture);
-/* For one of many tracers on a node: it searches less, and polls less where hardware gives times.
- */
+/* For one of many tracers on a node: it searches less, and polls less if hardware gives times. */
 void capture_set_sparing(struct capture *capture, bool sparing);
 
 /*

@@ -1,5 +1,4 @@
-/* Paces repeated work by what it costs: the same scan takes 50 us on one node and 50 ms on another.
- */
+/* Paces repeated work by its cost: the same scan takes 50 us on one node and 50 ms on another. */
 #ifndef CAPTURE_CHORE_H
 #define CAPTURE_CHORE_H
 

@@ -180,8 +180,7 @@ void journal_offer_signal(struct journal *journal, uint64_t index,
 
 	if (!entry || !entry->awaits_signal)
 		return;
-	/* Armed: for this packet, or again for a later use, which leaves the timestamps in place.
-	 */
+	/* Armed: for this packet, or again for a later use, which keeps the timestamps. */
 	if (reading->value > 0 && reading->passed_before < index + 2)
 		return;
 	entry->awaits_signal = false;

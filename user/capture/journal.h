@@ -51,8 +51,7 @@ struct journal {
 	/* From here on the probe saw every doorbell, so a packet without one is part of a batch. */
 	uint64_t probed_from;
 	struct signal_use *signal_uses;
-	size_t *shared; /* may be NULL: the room that it and its process's other journals have taken
-			 */
+	size_t *shared; /* the room that its process's journals have taken; may be NULL */
 };
 
 static inline uint64_t journal_end(const struct journal *journal)

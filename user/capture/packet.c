@@ -47,8 +47,7 @@ static bool is_plausible(const struct dispatch *dispatch)
 struct dispatch packet_decode(const struct aql_packet *packet)
 {
 	bool retired = packet->type == AQL_INVALID;
-	/* An ordinary dispatch has its number of dimensions in the first byte and 0 in the second.
-	 */
+	/* An ordinary dispatch has its dimensions in the first byte, and 0 in the second. */
 	bool extended = packet->setup[0] == FORMAT_EXTENDED_DISPATCH &&
 			(packet->type == AQL_VENDOR || (retired && packet->setup[1]));
 	struct dispatch dispatch = { .kernel_object = packet->kernel_object };
