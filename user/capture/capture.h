@@ -39,10 +39,8 @@ struct capture_options {
 	size_t function_count;
 	bool wants_regions; /* from their first moment, and whatever they cost */
 	bool ranges, mpi;
-	const char *mpi_variables; /* separated by commas; or NULL */
-	union {
-		const char *preload_socket, *ranges_socket;
-	};
+	const char *mpi_variables;  /* separated by commas; or NULL */
+	const char *preload_socket; /* that the preloaded libraries connect to, or NULL */
 	uid_t command_user;
 	/*
 	 * For months of SCOPE_ALL: it holds no GPU open while no process does, follows no regions,

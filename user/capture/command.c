@@ -54,8 +54,8 @@ __attribute__((noreturn)) static void be_child(int gate, const struct command_se
 		_exit(0);
 	if (setup->force_timestamps && order == RUN)
 		ask_for_timestamps();
-	if (setup->ranges && order == RUN)
-		preload_export(setup->ranges);
+	if (setup->preload && order == RUN)
+		preload_export(setup->preload);
 	if (invoker_become(&setup->invoker))
 		execvp(setup->argv[0], setup->argv);
 	cause = errno;

@@ -14,7 +14,7 @@ struct command_setup {
 	char **argv;
 	struct invoker invoker;
 	bool force_timestamps;
-	const struct preload *ranges; /* or NULL */
+	const struct preload *preload; /* or NULL */
 };
 
 struct command {
