@@ -10,7 +10,6 @@ import pytest
 from node import (AS_NOBODY, LONG_KERNELS, NAMES, RUNTIMES, TINY_KERNELS, TRACER, true_calls,
                   workload)
 
-SOURCE = Path(__file__).resolve().parents[2]
 # A real program takes a while to shut down; without BPF, nothing else shows its last moment.
 WORK = ["gpu=0", "say=ready", "wait", "pause=200", *LONG_KERNELS, "run=53", "sync", "pause=100"]
 
@@ -96,10 +95,8 @@ def test_probe_always_says_that_it_needs_root(node):
 
 
 def test_build_without_bpf(node):
-    build = node.directory / "build"
-    subprocess.run(["make", "-s", "-j2", "-C", SOURCE, "BPF=0", "CLANG=false", "BPFTOOL=false",
-                    "CFLAGS=-O0", f"BUILD={build}"], check=True, stdout=subprocess.DEVNULL)
-    binary = build / "gpuenergy-trace"
+    binary = TRACER.parent / "without-bpf" / TRACER.name
+    assert binary.exists(), "run `make without-bpf`"
     assert b"libbpf" not in subprocess.check_output(["ldd", binary])
 
     tracer = node.trace("-v", "-a", tracer=[binary])
