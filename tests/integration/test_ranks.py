@@ -1,16 +1,18 @@
 """The tracers of one job's ranks on a node: one sampler, and both halves of a card together."""
 
+import base64
+import json
 import os
-import shutil
+import re
 import signal
 import socket
-import tempfile
+import zlib
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
-from node import NOBODY, Node, true_joules, wait_until
+from node import NOBODY, shared_node, true_joules, wait_until
 from planted import assert_balanced
 from ranks import BY_RANK, SMALL_POOL, bring_programs, samplers, start_rank, true_by_gpu, work
 from recordings import codes, energies, refusal, report, sql, succeed
@@ -21,12 +23,7 @@ RANKS = 8
 @pytest.fixture(scope="module")
 def job():
     """Eight ranks on four cards, beside root's -a. The one that samples has the least to do."""
-    if os.geteuid():
-        pytest.skip("BPF and the virtual GPU need root")
-    directory = Path(tempfile.mkdtemp(prefix="gpuenergy-test-"))
-    directory.chmod(0o777)
-    node = Node(directory, gpus=RANKS, paired=True, noise=0.02, clock_drift_ppm=-200)
-    try:
+    with shared_node(gpus=RANKS, paired=True, noise=0.02, clock_drift_ppm=-200) as node:
         _, mix = bring_programs(node)
         whole = node.trace("-a")
         tracers = [start_rank(node, rank, mix, f"gpu={rank}", *work(rank), "run=1", "sync",
@@ -41,11 +38,9 @@ def job():
             tracer.wait()
         whole.signal(signal.SIGINT)
         whole.wait()
+        files = [node.directory / f"run-41-{rank}.db" for rank in range(RANKS)]
         yield SimpleNamespace(whole=node.recording_path, truth=node.truth(), sampling=sampling,
-                              files=[directory / f"run-41-{rank}.db" for rank in range(RANKS)])
-    finally:
-        node.close()
-        shutil.rmtree(directory)
+                              files=files)
 
 
 def test_one_rank_samples_for_all(job):
@@ -107,7 +102,9 @@ def test_some_of_the_ranks_leave_the_rest_to_others(job):
 def test_the_page_takes_the_node_as_one_recording(job):
     page = job.files[0].parent / "page.html"
     succeed("report", *job.files, "--format", "html", "-o", page)
-    assert page.stat().st_size > 10_000
+    packed = re.search(r'id="data"[^>]*>([^<]*)', page.read_text())[1]
+
+    assert len(json.loads(zlib.decompress(base64.b64decode(packed)))["timeline"]["recordings"]) == 1
 
 
 def two_halves(node, mix, **options):

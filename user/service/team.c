@@ -10,14 +10,14 @@
 #include "service/team.h"
 
 #include <stdatomic.h>
+#include <stdio.h>
 #include <string.h>
-#include <sys/epoll.h>
-#include <sys/eventfd.h>
-#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "capture/procfs.h"
+#include "base/topic.h"
+#include "base/warning.h"
+#include "service/team_circle.h"
 #include "service/team_series.h"
 
 #define TICK_NS (100 * NS_PER_MS)
@@ -28,7 +28,6 @@
 #define MAX_SILENT_TICKS 50
 /* Capture may hold a launch back for well over a second. */
 #define FAREWELL_NS (2 * NS_PER_S)
-#define MAX_GENERATIONS 256
 #define NO_KFD_ID UINT32_MAX
 #define BIT(sensor) (UINT64_C(1) << (sensor))
 
@@ -38,15 +37,13 @@ struct team {
 	struct team_sink sink;
 	struct sampler *const *samplers;
 	uint32_t sensors; /* that have a bit in the masks */
-	struct rendezvous rendezvous;
-	ARRAY(struct peer) peers;
-	uint32_t serials, ticks;
-	int events, bell;
+	struct circle circle;
+	uint32_t ticks;
 	struct standing standing;
 	uint64_t shared, sampled; /* the sensors that any rank may sample, and that we do */
 	int64_t tick_ns, last_launch_ns, lost_samples;
-	bool started, changed;
-	ARRAY(char *) held_warnings;
+	bool started;
+	warning_array held_warnings;
 	size_t own_gpus;
 
 	_Atomic uint64_t busy, occupied; /* since the last tick */
@@ -67,9 +64,7 @@ struct team *team_new(const char *name, struct catalog *catalog, const struct te
 		return NULL;
 	*team = (struct team){ .catalog = catalog,
 			       .sink = *sink,
-			       .rendezvous.listener = -1,
-			       .events = -1,
-			       .bell = -1,
+			       .circle = CIRCLE_CLOSED,
 			       .series = { sink->sample, sink->context,
 					   .lock = PTHREAD_MUTEX_INITIALIZER } };
 	if (asprintf(&team->name, "%d %zu %zu %s", TEAM_PROTOCOL, sizeof(struct sample),
@@ -81,48 +76,21 @@ struct team *team_new(const char *name, struct catalog *catalog, const struct te
 
 bool team_hold_warning(struct team *team, const char *code, const char *message)
 {
-	char *copy =
-		!team->samplers && !strcmp(code, "unreadable_neighbour") ? strdup(message) : NULL;
-
-	if (copy && array_push(&team->held_warnings, copy))
-		return true;
-	free(copy);
-	return false;
+	return !team->samplers && !strcmp(code, "unreadable_neighbour") &&
+	       warnings_add(&team->held_warnings, code, "%s", message);
 }
 
+/* The catalog has gained the GPUs that other ranks see. */
 static void release_warnings(struct team *team)
 {
-	array_for_each(message, &team->held_warnings) {
+	array_for_each(warning, &team->held_warnings) {
 		bool seen = false;
 
 		for (size_t i = team->own_gpus; i < team->catalog->gpus.count; i++)
-			seen |= strstr(*message, team->catalog->gpus.items[i].pci) != NULL;
+			seen |= topic_is_device(warning->message, team->catalog->gpus.items[i].pci);
 		if (!seen)
-			team->sink.warning(team->sink.context, "unreadable_neighbour", *message);
+			team->sink.warning(team->sink.context, warning->code, warning->message);
 	}
-}
-
-static bool watch(const struct team *team, int descriptor)
-{
-	return !epoll_ctl(team->events, EPOLL_CTL_ADD, descriptor,
-			  &(struct epoll_event){ EPOLLIN, { .fd = descriptor } });
-}
-
-static void add_peer(struct team *team, const struct link *link, bool senior)
-{
-	struct peer peer = { .link = *link, .serial = ++team->serials, .senior = senior };
-
-	if (!watch(team, link->socket) || !array_push(&team->peers, peer))
-		close(link->socket);
-	team->changed = true;
-}
-
-static void admit_newcomers(struct team *team)
-{
-	struct link link;
-
-	while (rendezvous_accept(&team->rendezvous, &link))
-		add_peer(team, &link, false);
 }
 
 int team_meet(struct team *team, struct devices *devices, struct sampler *const *samplers,
@@ -144,38 +112,21 @@ int team_meet(struct team *team, struct devices *devices, struct sampler *const 
 		if (!array_push(&devices->kfd_ids, NO_KFD_ID))
 			return error_no_memory(error);
 	}
-	team->events = epoll_create1(EPOLL_CLOEXEC);
-	team->bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-	if (!watch(team, team->bell))
-		return error_set(error, "cannot listen for other ranks: %m");
-	if (rendezvous_enter(&team->rendezvous, team->name, &why)) {
+	if (circle_open(&team->circle, error))
+		return -1;
+	if (circle_join(&team->circle, team->name, &why)) {
 		error_format(
 			&text,
 			"cannot meet this job's other ranks (%.900s), so this one samples alone",
 			why.message);
 		team->sink.warning(team->sink.context, "rank_alone", text.message);
-		return 0;
 	}
-	array_for_each(senior, &team->rendezvous.seniors)
-		add_peer(team, senior, true);
-	return watch(team, team->rendezvous.listener)
-		       ? 0
-		       : error_set(error, "cannot listen for other ranks: %m");
+	return 0;
 }
 
 bool team_covers(struct team *team, pid_t pid)
 {
-	struct process_facts facts;
-
-	admit_newcomers(team);
-	for (int i = 0; i < MAX_GENERATIONS && team->peers.count && pid > 0; i++) {
-		array_for_each(peer, &team->peers) {
-			if (peer->link.pid == pid)
-				return true;
-		}
-		pid = procfs_facts(pid, &facts) ? facts.parent : 0;
-	}
-	return false;
+	return circle_covers(&team->circle, pid);
 }
 
 void team_add_launches(struct team *team, const struct launch *launches, size_t count)
@@ -188,7 +139,7 @@ void team_add_launches(struct team *team, const struct launch *launches, size_t 
 			continue;
 		team->standing.used |= BIT(sensor);
 		team->last_launch_ns = MAX(team->last_launch_ns, launch->end_ns);
-		array_for_each(peer, &team->peers)
+		array_for_each(peer, &team->circle.peers)
 			peer_queue_launch(peer, team->catalog, launch);
 	}
 }
@@ -210,11 +161,12 @@ void team_note_queue(struct team *team, uint32_t sensor, bool busy)
 		return;
 	team->busy |= BIT(sensor);
 	if (!(atomic_fetch_or(&team->announced, BIT(sensor)) & BIT(sensor)))
-		eventfd_write(team->bell, 1);
+		circle_ring(&team->circle);
 }
 
-static void listen_to(struct team *team, struct peer *peer)
+static void listen_to(void *context, struct peer *peer)
 {
+	struct team *team = context;
 	const struct catalog *catalog = team->catalog;
 	size_t kept = 0;
 
@@ -254,36 +206,14 @@ static void drop_the_gone(struct team *team)
 {
 	size_t kept = 0;
 
-	array_for_each(peer, &team->peers) {
+	array_for_each(peer, &team->circle.peers) {
 		if (peer->gone || peer->silent_ticks > MAX_SILENT_TICKS)
 			part_from(team, peer,
 				  team->catalog->end_ns ? team->last_launch_ns : INT64_MAX);
 		else
-			team->peers.items[kept++] = *peer;
+			team->circle.peers.items[kept++] = *peer;
 	}
-	team->peers.count = kept;
-}
-
-/* Seniors first, so that a sampler's last samples come before its successor's. */
-static void listen_to_all(struct team *team)
-{
-	struct epoll_event ready[32];
-	int count = epoll_wait(team->events, ready, ARRAY_SIZE(ready), 0);
-	eventfd_t rings;
-
-	array_for_each(peer, &team->peers) {
-		for (int i = 0; i < count; i++) {
-			if (ready[i].data.fd == peer->link.socket)
-				listen_to(team, peer);
-		}
-	}
-	for (int i = 0; i < count; i++) {
-		if (ready[i].data.fd == team->rendezvous.listener)
-			admit_newcomers(team);
-		else if (ready[i].data.fd == team->bell)
-			team->changed |= !eventfd_read(team->bell, &rings);
-	}
-	drop_the_gone(team);
+	team->circle.peers.count = kept;
 }
 
 static bool is_due(const struct team *team, const struct peer *peer)
@@ -302,7 +232,7 @@ static void queue_samples(struct team *team)
 	uint64_t passed_on = team->sampled & team->standing.offered;
 
 	team->standing.own_origin = team_series_take_unsent(&team->series, &team->samples);
-	array_for_each(peer, &team->peers) {
+	array_for_each(peer, &team->circle.peers) {
 		array_for_each(sample, &team->samples) {
 			if (!peer->senior && passed_on & BIT(sample->sensor))
 				peer_queue_sample(peer, sample);
@@ -315,11 +245,11 @@ static void tell_all(struct team *team)
 	team->standing.busy |= team->busy;
 	team->standing.used |= team->standing.busy;
 	queue_samples(team);
-	array_for_each(peer, &team->peers) {
+	array_for_each(peer, &team->circle.peers) {
 		if (is_due(team, peer))
 			peer_send(peer, team->catalog, &team->standing);
 	}
-	team->changed = false;
+	team->circle.has_news = false;
 }
 
 static bool take_up_sensors(struct team *team)
@@ -327,8 +257,9 @@ static bool take_up_sensors(struct team *team)
 	uint64_t wanted = team->standing.offered & ~team->sampled;
 	bool running = true;
 
-	array_for_each(peer, &team->peers)
-		wanted &= !peer->senior ? UINT64_MAX : peer->greeted ? ~peer->heard.offered : 0;
+	array_for_each(peer, &team->circle.peers)
+		if (peer->senior)
+			wanted &= peer->greeted ? ~peer->heard.offered : 0;
 	for (uint32_t i = 0; i < team->sensors; i++) {
 		if (!(wanted & BIT(i)))
 			continue;
@@ -344,28 +275,18 @@ static void tick(struct team *team, int64_t now_ns)
 {
 	team->standing.occupied = atomic_exchange(&team->occupied, 0);
 	team->announced = team->standing.busy = atomic_exchange(&team->busy, 0);
-	array_for_each(peer, &team->peers)
+	array_for_each(peer, &team->circle.peers)
 		peer->silent_ticks++;
 	team->ticks++;
 	/* On one grid, so that all ranks' messages are read at one waking. */
 	team->tick_ns = now_ns - now_ns % TICK_NS + TICK_NS;
-	team->changed = true;
-}
-
-static bool has_backlog(const struct team *team)
-{
-	array_for_each(peer, &team->peers) {
-		if (peer->blocked)
-			return true;
-	}
-	return false;
 }
 
 static void pass_on_activity(const struct team *team)
 {
 	uint64_t busy = 0, occupied = 0;
 
-	array_for_each(peer, &team->peers) {
+	array_for_each(peer, &team->circle.peers) {
 		busy |= peer->heard.busy;
 		occupied |= peer->heard.occupied;
 	}
@@ -378,36 +299,35 @@ static void pass_on_activity(const struct team *team)
 int64_t team_step(struct team *team, int64_t complete_ns)
 {
 	int64_t now_ns = clock_now_ns();
+	bool ticks = now_ns >= team->tick_ns;
 
 	team->standing.complete_ns = complete_ns;
-	listen_to_all(team);
+	circle_listen(&team->circle, listen_to, team);
+	drop_the_gone(team);
 	if (team->started && !take_up_sensors(team))
 		team->sink.warning(team->sink.context, "no_sensor",
 				   "cannot start a thread to take over another rank's sampling");
 	pass_on_activity(team);
-	if (now_ns >= team->tick_ns)
+	if (ticks)
 		tick(team, now_ns);
-	if (team->changed || has_backlog(team))
+	if (ticks || team->circle.has_news || circle_has_backlog(&team->circle))
 		tell_all(team);
-	return has_backlog(team) ? RESEND_NS : team->tick_ns - now_ns;
+	return circle_has_backlog(&team->circle) ? RESEND_NS : team->tick_ns - now_ns;
 }
 
 static void wait_while(struct team *team, bool (*condition)(const struct team *team))
 {
-	struct epoll_event ready;
-	int64_t wait_ns;
+	int64_t wait_ns = team_step(team, team->standing.complete_ns);
 
-	while (wait_ns = team_step(team, team->standing.complete_ns), condition(team))
-		epoll_wait(team->events, &ready, 1, (int)(wait_ns / NS_PER_MS) + 1);
+	while (condition(team)) {
+		circle_wait(&team->circle, wait_ns);
+		wait_ns = team_step(team, team->standing.complete_ns);
+	}
 }
 
 static bool awaits_greeting(const struct team *team)
 {
-	array_for_each(peer, &team->peers) {
-		if (peer->senior && !peer->greeted)
-			return true;
-	}
-	return false;
+	return circle_awaits_greeting(&team->circle);
 }
 
 bool team_start(struct team *team)
@@ -426,23 +346,17 @@ bool team_start(struct team *team)
 
 bool team_has_others(const struct team *team)
 {
-	return team->peers.count;
+	return team->circle.peers.count;
 }
 
 int team_descriptor(const struct team *team)
 {
-	return team->events;
+	return team->circle.events;
 }
 
 int64_t team_complete_ns(const struct team *team)
 {
-	int64_t complete_ns = INT64_MAX;
-
-	array_for_each(peer, &team->peers) {
-		if (peer->heard.complete_ns)
-			complete_ns = MIN(complete_ns, peer->heard.complete_ns);
-	}
-	return complete_ns;
+	return circle_complete_ns(&team->circle);
 }
 
 void team_resign(struct team *team)
@@ -465,19 +379,18 @@ static bool awaits_last_words(const struct team *team)
 	int64_t end_ns = team->catalog->end_ns;
 
 	return clock_now_ns() < end_ns + FAREWELL_NS &&
-	       (team_complete_ns(team) < end_ns || has_backlog(team));
+	       (team_complete_ns(team) < end_ns || circle_has_backlog(&team->circle));
 }
 
 void team_leave(struct team *team)
 {
-	admit_newcomers(team);
-	rendezvous_leave(&team->rendezvous);
+	circle_shut_door(&team->circle);
 	team->standing.complete_ns = INT64_MAX;
-	team->changed = true;
+	team->circle.has_news = true;
 	wait_while(team, awaits_last_words);
-	array_for_each(peer, &team->peers)
+	array_for_each(peer, &team->circle.peers)
 		part_from(team, peer, team->last_launch_ns);
-	team->peers.count = 0;
+	team->circle.peers.count = 0;
 	team_series_finish(&team->series);
 	release_warnings(team);
 }
@@ -491,17 +404,8 @@ void team_free(struct team *team)
 {
 	if (!team)
 		return;
-	array_for_each(peer, &team->peers)
-		peer_close(peer);
-	array_for_each(message, &team->held_warnings)
-		free(*message);
-	rendezvous_leave(&team->rendezvous);
-	if (team->events >= 0)
-		close(team->events);
-	if (team->bell >= 0)
-		close(team->bell);
-	array_free(&team->peers);
-	array_free(&team->held_warnings);
+	circle_close(&team->circle);
+	warnings_free(&team->held_warnings);
 	array_free(&team->series.unsent);
 	array_free(&team->launches);
 	array_free(&team->samples);

@@ -1,5 +1,4 @@
-/* The tracers of one job's ranks on a node, which share samplers and know of each other's kernels.
- */
+/* The tracers of one job's ranks on a node. They share samplers, and know each other's kernels. */
 #ifndef SERVICE_TEAM_H
 #define SERVICE_TEAM_H
 
@@ -19,8 +18,7 @@ struct team_sink {
 
 /* Those that give one name are a team. NULL when memory runs out. */
 struct team *team_new(const char *name, struct catalog *catalog, const struct team_sink *sink);
-/* Keeps back, and is true for, a warning about a hidden GPU that another rank may turn out to see.
- */
+/* True if it keeps the warning back: one about a hidden GPU, which another rank may see. */
 bool team_hold_warning(struct team *team, const char *code, const char *message);
 /*
  * Between opening the sensors and starting capture. With no way to meet the others, it warns and is

@@ -1,237 +1,14 @@
-/*
- * A message is a header and then four arrays: the sender's sensors, the origins of its launches,
- * samples and launches. It refers to no earlier message.
- */
+/* Takes in what a peer says, and turns its ids into ours. Sending is in team_peer_send.c. */
 #include "service/team_peer.h"
 
-#include <errno.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
-#include "base/clock.h"
-
-/* One message. The kernel's default buffer holds a few. */
-#define MAX_ORIGINS 16
-#define MAX_SAMPLES 512
-#define MAX_LAUNCHES 512
-/* What may wait for one peer. */
-#define MAX_QUEUED 65536
-/* As for a neighbour on a sensor that nothing in scope uses: it only has to be told from quiet. */
-#define DISTANT_SAMPLE_NS (50 * NS_PER_MS)
-#define DISTANT_GAP_NS (2 * NS_PER_MS)
-#define SPAN_KERNEL UINT32_MAX
-#define SPANS_SEARCHED 8
 #define MAX_ID (1 << 20)
 #define MAX_MESSAGES_AT_ONCE 256
 
-struct header {
-	struct standing standing;
-	uint32_t sensors, origins, samples, launches;
-};
-
-struct label {
-	char text[32];
-};
-
-struct origin {
-	int64_t start_ns;
-	uint32_t process, gpu; /* the sender's ids */
-	uint32_t pid, uid, rank, number, sensor;
-	char command[32], pci[32], model[84];
-};
-
-struct message {
-	struct header header;
-	struct label sensors[TEAM_MAX_SENSORS];
-	struct origin origins[MAX_ORIGINS];
-	struct sample samples[MAX_SAMPLES];
-	struct launch launches[MAX_LAUNCHES]; /* `process` is an index of `origins` */
-};
-
-#define PARTS 5
-
-static size_t list_parts(struct message *message, struct iovec parts[PARTS])
-{
-	const struct header *header = &message->header;
-	size_t size = 0;
-
-	parts[0] = (struct iovec){ &message->header, sizeof(*header) };
-	parts[1] = (struct iovec){ message->sensors, header->sensors * sizeof(struct label) };
-	parts[2] = (struct iovec){ message->origins, header->origins * sizeof(struct origin) };
-	parts[3] = (struct iovec){ message->samples, header->samples * sizeof(struct sample) };
-	parts[4] = (struct iovec){ message->launches, header->launches * sizeof(struct launch) };
-	for (int i = 0; i < PARTS; i++)
-		size += parts[i].iov_len;
-	return size;
-}
-
-static bool uses(const struct peer *peer, uint32_t sensor)
-{
-	return peer->heard.used >> sensor & 1;
-}
-
-void peer_queue_sample(struct peer *peer, const struct sample *sample)
-{
-	int64_t *sampled_ns = &peer->sampled_ns[sample->sensor];
-
-	if (!uses(peer, sample->sensor) && sample->time_ns - *sampled_ns < DISTANT_SAMPLE_NS)
-		return;
-	*sampled_ns = sample->time_ns;
-	if (peer->samples.count >= MAX_QUEUED || !array_push(&peer->samples, *sample))
-		peer->dropped_samples++;
-}
-
-static bool extend_span(struct peer *peer, const struct launch *launch)
-{
-	for (size_t back = 1; back <= MIN(peer->launches.count, SPANS_SEARCHED); back++) {
-		struct launch *span = &peer->launches.items[peer->launches.count - back];
-
-		if (span->kernel == SPAN_KERNEL && span->process == launch->process &&
-		    span->gpu == launch->gpu && launch->start_ns >= span->start_ns &&
-		    launch->start_ns - span->end_ns <= DISTANT_GAP_NS) {
-			span->end_ns = MAX(span->end_ns, launch->end_ns);
-			return true;
-		}
-	}
-	return false;
-}
-
-void peer_queue_launch(struct peer *peer, const struct catalog *catalog,
-		       const struct launch *launch)
-{
-	uint32_t sensor = catalog->gpus.items[launch->gpu].sensor;
-	struct launch queued = *launch;
-
-	if (!uses(peer, sensor)) {
-		if (extend_span(peer, launch))
-			return;
-		queued.kernel = SPAN_KERNEL;
-		queued.timing = TIMING_POLLED;
-		queued.error_ns = MAX(queued.error_ns, DISTANT_GAP_NS);
-	}
-	if (peer->launches.count >= MAX_QUEUED || !array_push(&peer->launches, queued))
-		peer->dropped_launches++;
-}
-
-/* Returns MAX_ORIGINS if the message has no room for it. */
-static uint32_t pack_origin(struct message *message, const struct catalog *catalog,
-			    const struct launch *launch)
-{
-	const struct process *process = &catalog->processes.items[launch->process];
-	const struct gpu *gpu = &catalog->gpus.items[launch->gpu];
-	struct origin *origin = message->origins;
-	uint32_t i = 0;
-
-	for (; i < message->header.origins; i++, origin++) {
-		if (origin->process == launch->process && origin->gpu == launch->gpu)
-			return i;
-	}
-	if (i == MAX_ORIGINS)
-		return i;
-	*origin = (struct origin){ .start_ns = process->start_ns,
-				   .process = launch->process,
-				   .gpu = launch->gpu,
-				   .pid = process->pid,
-				   .uid = process->uid,
-				   .rank = process->rank,
-				   .number = gpu->number,
-				   .sensor = gpu->sensor };
-	snprintf(origin->command, sizeof(origin->command), "%s", process->command);
-	snprintf(origin->pci, sizeof(origin->pci), "%s", gpu->pci);
-	snprintf(origin->model, sizeof(origin->model), "%s", gpu->model);
-	return message->header.origins++;
-}
-
-static void pack(struct message *message, const struct peer *peer, const struct catalog *catalog,
-		 size_t samples_done, size_t launches_done)
-{
-	struct header *header = &message->header;
-
-	header->origins = header->launches = 0;
-	header->samples = MIN(peer->samples.count - samples_done, MAX_SAMPLES);
-	for (size_t i = 0; i < header->samples; i++)
-		message->samples[i] = peer->samples.items[samples_done + i];
-	for (size_t i = launches_done; i < peer->launches.count && header->launches < MAX_LAUNCHES;
-	     i++) {
-		struct launch launch = peer->launches.items[i];
-
-		launch.process = pack_origin(message, catalog, &launch);
-		if (launch.process == MAX_ORIGINS)
-			break;
-		message->launches[header->launches++] = launch;
-	}
-}
-
-#define drop_first(array, number)                                                                  \
-	do {                                                                                       \
-		(array)->count -= (number);                                                        \
-		if (number)                                                                        \
-			memmove((array)->items, (array)->items + (number),                         \
-				(array)->count * sizeof(*(array)->items));                         \
-	} while (0)
-
-void peer_send(struct peer *peer, const struct catalog *catalog, const struct standing *standing)
-{
-	size_t samples_done = 0, launches_done = 0;
-	struct iovec parts[PARTS];
-	struct message message;
-	struct header *header = &message.header;
-	bool more;
-
-	*header = (struct header){ *standing,
-				   .sensors = MIN(catalog->sensors.count, TEAM_MAX_SENSORS) };
-	header->standing.dropped_launches = peer->dropped_launches;
-	header->standing.dropped_samples = peer->dropped_samples;
-	for (size_t i = 0; i < header->sensors; i++)
-		strncpy(message.sensors[i].text, catalog->sensors.items[i].label,
-			sizeof(struct label) - 1);
-	do {
-		pack(&message, peer, catalog, samples_done, launches_done);
-		more = samples_done + header->samples < peer->samples.count ||
-		       launches_done + header->launches < peer->launches.count;
-		header->standing.complete_ns = more ? 0 : standing->complete_ns;
-		list_parts(&message, parts);
-		peer->blocked = sendmsg(peer->link.socket,
-					&(struct msghdr){ .msg_iov = parts, .msg_iovlen = PARTS },
-					MSG_NOSIGNAL) < 0;
-		if (peer->blocked)
-			break;
-		peer->told = *standing;
-		peer->was_told = true;
-		samples_done += header->samples;
-		launches_done += header->launches;
-	} while (more);
-	drop_first(&peer->samples, samples_done);
-	drop_first(&peer->launches, launches_done);
-}
-
-/* Returns 1, or 0 if there is none yet, or -1 if none will follow. */
-static int read_message(const struct peer *peer, struct message *message)
-{
-	const struct header *header = &message->header;
-	char bytes[sizeof(*message)], *next = bytes;
-	struct iovec parts[PARTS];
-	ssize_t length = recv(peer->link.socket, bytes, sizeof(bytes), 0);
-
-	/* A peer that closes with our messages unread resets us first; its last ones still follow.
-	 */
-	if (length < 0 && errno == ECONNRESET)
-		length = recv(peer->link.socket, bytes, sizeof(bytes), 0);
-	if (length < (ssize_t)sizeof(*header))
-		return length < 0 && errno == EAGAIN ? 0 : -1;
-	memcpy(&message->header, bytes, sizeof(*header));
-	if (header->sensors > TEAM_MAX_SENSORS || header->origins > MAX_ORIGINS ||
-	    header->samples > MAX_SAMPLES || header->launches > MAX_LAUNCHES ||
-	    list_parts(message, parts) != (size_t)length)
-		return -1;
-	for (int i = 0; i < PARTS; next += parts[i++].iov_len)
-		memcpy(parts[i].iov_base, next, parts[i].iov_len);
-	return 1;
-}
-
-static uint32_t find_sensor(const struct catalog *catalog, const struct label *label)
+static uint32_t find_sensor(const struct catalog *catalog, const struct message_label *label)
 {
 	for (size_t i = 0; i < MIN(catalog->sensors.count, TEAM_MAX_SENSORS); i++) {
 		if (!strncmp(catalog->sensors.items[i].label, label->text, sizeof(*label) - 1))
@@ -251,17 +28,12 @@ static uint64_t turn_mask(uint64_t theirs, const uint32_t sensors[TEAM_MAX_SENSO
 	return ours;
 }
 
-#define slot_of(map, id)                                                                           \
-	({                                                                                         \
-		while ((id) < MAX_ID && (map)->count <= (id) && array_push(map, 0))                \
-			;                                                                          \
-		(id) < (map)->count ? &(map)->items[id] : NULL;                                    \
-	})
+#define slot_of(map, id) ((id) < MAX_ID ? array_slot(map, id) : NULL)
 #define copy_text(field) strndup(field, sizeof(field))
 
 /* These three return an id plus 1, or 0 if there is no room. */
 static uint32_t enter_process(struct peer *peer, struct catalog *catalog,
-			      const struct origin *origin)
+			      const struct message_origin *origin)
 {
 	struct process process = { .pid = origin->pid,
 				   .uid = origin->uid,
@@ -279,7 +51,8 @@ static uint32_t enter_process(struct peer *peer, struct catalog *catalog,
 }
 
 /* A device cgroup may hide from us the other half of our own card. */
-static uint32_t enter_gpu(struct catalog *catalog, const struct origin *origin, uint32_t sensor)
+static uint32_t enter_gpu(struct catalog *catalog, const struct message_origin *origin,
+			  uint32_t sensor)
 {
 	struct gpu gpu = { .number = origin->number, .sensor = sensor };
 
@@ -319,10 +92,10 @@ static uint32_t enter_kernel(struct peer *peer, struct catalog *catalog, uint32_
 static bool take_launches(struct peer *peer, struct catalog *catalog, const struct message *message,
 			  const uint32_t sensors[TEAM_MAX_SENSORS], launch_array *launches)
 {
-	uint32_t processes[MAX_ORIGINS] = { 0 }, gpus[MAX_ORIGINS] = { 0 };
+	uint32_t processes[MESSAGE_ORIGINS] = { 0 }, gpus[MESSAGE_ORIGINS] = { 0 };
 
 	for (size_t i = 0; i < message->header.origins; i++) {
-		const struct origin *origin = &message->origins[i];
+		const struct message_origin *origin = &message->origins[i];
 
 		if (origin->sensor >= TEAM_MAX_SENSORS || sensors[origin->sensor] == NO_SENSOR)
 			continue;
@@ -335,7 +108,7 @@ static bool take_launches(struct peer *peer, struct catalog *catalog, const stru
 		struct launch launch = message->launches[i];
 		uint32_t origin = launch.process;
 
-		if (origin >= MAX_ORIGINS || !processes[origin])
+		if (origin >= MESSAGE_ORIGINS || !processes[origin])
 			continue;
 		launch.kernel = enter_kernel(peer, catalog, launch.kernel);
 		launch.process = processes[origin] - 1;
@@ -385,7 +158,7 @@ void peer_receive(struct peer *peer, struct catalog *catalog, launch_array *laun
 	struct message message;
 
 	for (int i = 0; i < MAX_MESSAGES_AT_ONCE && !peer->gone; i++) {
-		int status = read_message(peer, &message);
+		int status = message_receive(peer->link.socket, &message);
 
 		if (!status)
 			return;

@@ -3,24 +3,8 @@
 #define SERVICE_TEAM_PEER_H
 
 #include "base/catalog.h"
-#include "base/launch.h"
-#include "base/sample.h"
 #include "service/rendezvous.h"
-
-/* Changes with any of the structures that are sent, so that other versions never meet. */
-#define TEAM_PROTOCOL 1
-#define TEAM_MAX_SENSORS 64
-#define TEAM_MAX_GPUS 64
-
-/* What a tracer says of itself in every message. The masks have a bit for each sensor. */
-struct standing {
-	uint64_t offered; /* it samples these, unless a senior does */
-	uint64_t used;    /* its kernels have run there, so it wants every sample and launch */
-	uint64_t occupied, busy;
-	uint64_t own_origin; /* see struct strand */
-	int64_t complete_ns; /* it has sent all launches that began earlier; INT64_MAX at its end */
-	uint64_t dropped_launches, dropped_samples;
-};
+#include "service/team_message.h"
 
 typedef ARRAY(struct launch) launch_array;
 typedef ARRAY(struct sample) sample_array;

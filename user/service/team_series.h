@@ -1,5 +1,4 @@
-/* A rank's samples of each shared sensor: its own first one, other ranks', and then its own again.
- */
+/* A rank's samples of each shared sensor: its own first one, other ranks', then its own again. */
 #ifndef SERVICE_TEAM_SERIES_H
 #define SERVICE_TEAM_SERIES_H
 
