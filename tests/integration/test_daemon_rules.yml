@@ -1,4 +1,4 @@
-# For `promtool test rules`: node a is well, and node b has every trouble.
+# For `promtool test rules`: node a is well, node b has every trouble, and node c loses every launch.
 rule_files: [../../tools/packaging/prometheus/rules.yml]
 tests:
   - interval: 1m
@@ -16,6 +16,9 @@ tests:
       - {series: 'gpuenergy_late_launches_total{instance="a"}', values: 0+0x90}
       - {series: 'gpuenergy_lost_launches_total{instance="b"}', values: 0+0x90}
       - {series: 'gpuenergy_late_launches_total{instance="b"}', values: 0+50x90}
+      - {series: 'gpuenergy_kernel_launches_total{instance="c",kernel="other"}', values: 0+0x90}
+      - {series: 'gpuenergy_lost_launches_total{instance="c"}', values: 0+1000x90}
+      - {series: 'gpuenergy_late_launches_total{instance="c"}', values: 0+0x90}
       - {series: 'gpuenergy_cpu_seconds_total{instance="a"}', values: 0+3x90}
       - {series: 'gpuenergy_cpu_seconds_total{instance="b"}', values: 0+50x90}
       - {series: 'gpuenergy_lag_seconds{instance="a"}', values: 2+0x90}
@@ -34,3 +37,4 @@ tests:
         eval_time: 80m
         exp_samples:
           - {labels: '{instance="b"}', value: 7}
+          - {labels: '{instance="c"}', value: 1}

@@ -20,7 +20,8 @@ groups:
       - record: instance:gpuenergy_lost_launches:ratio5m
         expr: >
           sum by (instance) (rate(gpuenergy_lost_launches_total[5m]) + rate(gpuenergy_late_launches_total[5m]))
-          / (sum by (instance) (rate(gpuenergy_kernel_launches_total[5m])) > 0)
+          / (sum by (instance) (rate(gpuenergy_kernel_launches_total[5m]))
+             + sum by (instance) (rate(gpuenergy_lost_launches_total[5m])) > 0)
 
   - name: gpuenergy-alerts
     rules:
