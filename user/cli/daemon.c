@@ -9,6 +9,7 @@
 #include "cli/commands.h"
 #include "cli/configuration.h"
 #include "cli/options.h"
+#include "cli/trace_options.h"
 #include "service/daemon.h"
 
 #define MINUTE_S 60.0
@@ -82,6 +83,16 @@ static const struct argp_option option_list[] = {
 	{ "verbose", OPTION_VERBOSE, "yes|no", OPTION_ARG_OPTIONAL, "Log each process and warning",
 	  0 },
 	{ 0 },
+};
+
+static const struct daemon_options defaults = {
+	.tracer = TRACER_DEFAULTS,
+	.admission.allows_opt_out = true,
+	.interval_ns = 3 * NS_PER_S,
+	.window_ns = 24 * NS_PER_S,
+	.store = { .max_bytes = INT64_C(1) << 30, .max_age_ns = 30 * (int64_t)DAY_S * NS_PER_S },
+	.archive = { .rotation_ns = 3600 * NS_PER_S, .expiry_ns = 300 * NS_PER_S },
+	.metrics = { .top_kernels = 10, .expiry_ns = 300 * NS_PER_S },
 };
 
 struct parsing {
@@ -182,9 +193,6 @@ static void set_listen(struct parsing *parsing, const char *place, const char *v
 
 static void set_tracing(struct parsing *parsing, int key, const char *place, const char *value)
 {
-	static const char *const probe_modes[] = {
-		[PROBE_AUTO] = "auto", [PROBE_ALWAYS] = "always", [PROBE_NEVER] = "never", NULL
-	};
 	struct daemon_options *options = &parsing->options;
 	struct argp_state *state = parsing->state;
 
@@ -195,14 +203,13 @@ static void set_tracing(struct parsing *parsing, int key, const char *place, con
 	else if (key == OPTION_BASELINE)
 		options->baseline_w = option_number(state, place, value, 1, 10000);
 	else if (key == OPTION_RATE)
-		options->tracer.rate_hz = option_number(state, place, value, 1, 10000);
+		options->tracer.rate_hz = option_number(state, place, value, 1, MAX_RATE_HZ);
 	else if (key == OPTION_PROBE)
-		options->tracer.capture.probe = option_choice(state, place, value, probe_modes);
+		options->tracer.capture.probe = option_probe_mode(state, place, value);
 	else if (key == OPTION_OVERHEAD)
-		options->tracer.capture.overhead =
-			option_number(state, place, value, 0.001, 100) / 100;
-	else if (key == OPTION_CPU && !scheduling_parse_cpus(value, &parsing->cpus))
-		argp_error(state, "%s takes a list such as 0 or 0,4-7, not '%s'", place, value);
+		options->tracer.capture.overhead = option_overhead(state, place, value);
+	else if (key == OPTION_CPU)
+		option_cpus(state, place, value, &parsing->cpus);
 	else if (key == OPTION_EXCLUDE_USERS)
 		exclude_users(parsing, place, value);
 	else if (key == OPTION_ALLOW_OPT_OUT)
@@ -312,31 +319,16 @@ static const struct argp daemon_argp = {
 
 int daemon_main(int argc, char **argv)
 {
-	struct parsing parsing = { .options = {
-					   .tracer = { .capture.overhead = 0.01, .rate_hz = 1000 },
-					   .admission.allows_opt_out = true,
-					   .interval_ns = 3 * NS_PER_S,
-					   .window_ns = 24 * NS_PER_S,
-					   .store = { .max_bytes = INT64_C(1) << 30,
-						      .max_age_ns =
-							      30 * (int64_t)DAY_S * NS_PER_S },
-					   .archive = { .rotation_ns = 3600 * NS_PER_S,
-							.expiry_ns = 300 * NS_PER_S },
-					   .metrics = { .top_kernels = 10,
-							.expiry_ns = 300 * NS_PER_S },
-				   } };
+	struct parsing parsing = { .options = defaults };
 	struct error error;
 	int failed;
 
-	argv[0] = "gpuenergy-trace daemon";
 	argp_parse(&daemon_argp, argc, argv, 0, NULL, &parsing);
 	rights_keep_only(NEED_TRACING);
 	failed = daemon_run(&parsing.options, &error);
-	if (failed)
-		log_error("%s", error.message);
 	array_free(&parsing.options.admission.excluded_users);
 	free(parsing.config);
 	free(parsing.dir);
 	free(parsing.textfile);
-	return failed ? EXIT_FAILURE : EXIT_SUCCESS;
+	return subcommand_status(failed, &error);
 }

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "cli/commands.h"
 #include "cli/options.h"
+#include "cli/outfile.h"
 #include "output/checkup.h"
 
 #ifndef HAVE_JSON
@@ -61,18 +62,16 @@ int doctor_main(int argc, char **argv)
 	struct doctor_options options = { checkup_print_table };
 	struct checkup checkup = { 0 };
 	struct error error;
-	int failed;
+	int failed, status;
 
-	argv[0] = "gpuenergy-trace doctor";
 	argp_parse(&doctor_argp, argc, argv, 0, NULL, &options);
 	failed = doctor_examine(&checkup, &error);
 	if (!failed && options.print(&checkup, stdout))
 		failed = error_no_memory(&error);
-	if (!failed && (fflush(stdout) || ferror(stdout)))
-		failed = error_set(&error, "cannot write the findings: %m");
-	if (failed)
-		log_error("%s", error.message);
-	failed = failed || !checkup_can_trace(&checkup);
+	failed = failed || outfile_close(stdout, NULL, &error);
+	status = subcommand_status(failed, &error);
+	if (!checkup_can_trace(&checkup))
+		status = EXIT_FAILURE;
 	checkup_free(&checkup);
-	return failed ? EXIT_FAILURE : EXIT_SUCCESS;
+	return status;
 }

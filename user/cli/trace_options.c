@@ -13,7 +13,6 @@
 #define MAX_DURATION_S 1e9
 #define MIN_INTERVAL_S 0.05
 #define MAX_INTERVAL_S 60
-#define MAX_RATE_HZ 10000
 
 enum {
 	OPTION_FORCE = 0x100,
@@ -72,6 +71,31 @@ static const struct argp_option option_list[] = {
 	{ "verbose", 'v', NULL, 0, "Say what the tracer is doing", 0 },
 	{ 0 },
 };
+
+enum probe_mode option_probe_mode(struct argp_state *state, const char *option, const char *value)
+{
+	static const char *const names[] = {
+		[PROBE_AUTO] = "auto", [PROBE_ALWAYS] = "always", [PROBE_NEVER] = "never", NULL
+	};
+
+	return option_choice(state, option, value, names);
+}
+
+double option_overhead(struct argp_state *state, const char *option, const char *value)
+{
+	int length = (int)strlen(value);
+	char number[256];
+
+	snprintf(number, sizeof(number), "%.*s", length - (length && value[length - 1] == '%'),
+		 value);
+	return option_number(state, option, number, 0.001, 100) / 100;
+}
+
+void option_cpus(struct argp_state *state, const char *option, const char *value, cpu_set_t *cpus)
+{
+	if (!scheduling_parse_cpus(value, cpus))
+		argp_error(state, "%s takes a list such as 0 or 0,4-7, not '%s'", option, value);
+}
 
 static void add_pids(struct argp_state *state, struct trace_options *options, const char *list)
 {
@@ -141,9 +165,6 @@ static void conclude(struct argp_state *state, struct trace_options *options)
 
 static error_t parse_method(int key, char *value, struct argp_state *state)
 {
-	static const char *const probe_modes[] = {
-		[PROBE_AUTO] = "auto", [PROBE_ALWAYS] = "always", [PROBE_NEVER] = "never", NULL
-	};
 	static const char *const timings[] = {
 		[TIMING_HARDWARE] = "hardware", [TIMING_POLLED] = "polled", NULL
 	};
@@ -156,13 +177,11 @@ static error_t parse_method(int key, char *value, struct argp_state *state)
 
 	switch (key) {
 	case OPTION_PROBE:
-		capture->probe = option_choice(state, "--probe", value, probe_modes);
+		capture->probe = option_probe_mode(state, "--probe", value);
 		options->probe_given = true;
 		return 0;
 	case OPTION_OVERHEAD:
-		if (*value && value[strlen(value) - 1] == '%')
-			value[strlen(value) - 1] = 0;
-		capture->overhead = option_number(state, "--overhead", value, 0.001, 100) / 100;
+		capture->overhead = option_overhead(state, "--overhead", value);
 		return 0;
 	case OPTION_TIMING:
 		capture->polled_only =
@@ -179,8 +198,7 @@ static error_t parse_method(int key, char *value, struct argp_state *state)
 		options->tracer.rate_hz = option_number(state, "--rate", value, 0.1, MAX_RATE_HZ);
 		return 0;
 	case OPTION_CPU:
-		if (!scheduling_parse_cpus(value, &options->cpus))
-			argp_error(state, "--cpu takes a list such as 0 or 0,4-7, not '%s'", value);
+		option_cpus(state, "--cpu", value, &options->cpus);
 		return 0;
 	default:
 		return ARGP_ERR_UNKNOWN;
@@ -273,7 +291,6 @@ static const struct argp trace_argp = {
 
 void trace_options_parse(struct trace_options *options, int argc, char **argv)
 {
-	*options =
-		(struct trace_options){ .tracer = { .capture.overhead = 0.01, .rate_hz = 1000 } };
+	*options = (struct trace_options){ .tracer = TRACER_DEFAULTS };
 	argp_parse(&trace_argp, argc, argv, ARGP_IN_ORDER, NULL, options);
 }

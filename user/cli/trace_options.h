@@ -22,6 +22,18 @@ struct trace_options {
 	bool all, probe_given, ranges, verbose;
 };
 
+#define TRACER_DEFAULTS                                                                            \
+	{                                                                                          \
+		.capture.overhead = 0.01, .rate_hz = 1000                                          \
+	}
+#define MAX_RATE_HZ 10000
+
+/* Values that the daemon takes too. See cli/options.h. */
+enum probe_mode option_probe_mode(struct argp_state *state, const char *option, const char *value);
+/* A percentage, with or without its sign, as a share. */
+double option_overhead(struct argp_state *state, const char *option, const char *value);
+void option_cpus(struct argp_state *state, const char *option, const char *value, cpu_set_t *cpus);
+
 /* Exits on a usage error. */
 void trace_options_parse(struct trace_options *options, int argc, char **argv);
 
