@@ -88,6 +88,10 @@ class Daemon:
         return Recording(path)
 
 
+def kernels_j(recording):
+    return sum(row["energy_j"] for row in recording.json["rows"])
+
+
 def calls_in(paths):
     calls = {}
     for path in paths:

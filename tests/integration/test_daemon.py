@@ -9,7 +9,6 @@ import shutil
 import signal
 import socket
 import subprocess
-import tempfile
 import urllib.error
 import urllib.parse
 from pathlib import Path
@@ -17,9 +16,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from node import (LONG_KERNELS, NAMES, TRACER, Node, Process, Recording, true_calls, true_joules,
-                  wait_until)
-from service import PACKAGING, UNIT, Daemon, Metrics, as_user, calls_in, get
+from node import (LONG_KERNELS, NAMES, TRACER, Process, Recording, as_user, public_directory,
+                  shared_node, true_calls, true_joules, wait_until)
+from service import PACKAGING, UNIT, Daemon, Metrics, calls_in, get, kernels_j
 
 ALICE, BOB, EXCLUDED, SHY = 61001, 61002, 61003, 61004
 RULES = PACKAGING / "prometheus" / "rules.yml"
@@ -80,25 +79,23 @@ def run_jobs(fleet):
 @pytest.fixture(scope="module")
 def fleet():
     """One run. The second daemon and Prometheus are left running."""
-    if os.geteuid():
-        pytest.skip("BPF and the virtual GPU need root")
     if not shutil.which("prometheus"):
         pytest.skip("Prometheus is not installed")
-    top = Path(tempfile.mkdtemp(prefix="gpuenergy-test-"))
-    fleet, nodes, server = SimpleNamespace(top=top), [], None
-    try:
+    with contextlib.ExitStack() as stack:
+        nodes = [stack.enter_context(shared_node(noise=0.02, **options))
+                 for options in ({"gpus": 4, "paired": True}, {})]
+        top = stack.enter_context(public_directory())
         top.chmod(0o755)
-        for name, options in (("a", {"gpus": 4, "paired": True}), ("b", {})):
-            (top / name).mkdir()
-            nodes.append(Node(top / name, noise=0.02, **options))
+        fleet = SimpleNamespace(top=top)
         (top / "conf").write_text(f"# A comment\nexclude-users = daemon, {EXCLUDED}\n"
                                   f"timelines = yes\ntextfile = {top}/a.prom\ninterval = 50\n")
-        fleet.supervisor = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+        fleet.supervisor = stack.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM))
         fleet.supervisor.bind(str(top / "notify"))
         fleet.daemon = daemon = Daemon(nodes[0], "--config", top / "conf", "--verbose")
         fleet.second = Daemon(nodes[1], "--top-kernels=1", "--probe=never", env={
             "NOTIFY_SOCKET": str(top / "notify"), "WATCHDOG_USEC": "2000000"})
         server, fleet.query = start_prometheus(top, [daemon, fleet.second])
+        stack.callback(server.kill)
         fleet.open_before = open_devices(daemon.process.pid)
         tracer = nodes[0].trace("-a", "--probe=never")
         run_jobs(fleet)
@@ -113,12 +110,6 @@ def fleet():
         wait_until(lambda: len(fleet.query('gpuenergy_job_energy_joules_total{jobid="11"}')) == 2)
         fleet.truth = lambda uid: nodes[0].truth(fleet.jobs[uid].pid)
         yield fleet
-    finally:
-        if server:
-            server.kill()
-        for node in nodes:
-            node.close()
-        shutil.rmtree(top)
 
 
 @pytest.fixture(scope="module")
@@ -132,10 +123,6 @@ def log(fleet):
 def dashboard_queries():
     dashboard = json.loads((PACKAGING / "grafana" / "gpuenergy.json").read_text())
     return [target["expr"] for panel in dashboard["panels"] for target in panel["targets"]]
-
-
-def kernels_j(recording):
-    return sum(row["energy_j"] for row in recording.json["rows"])
 
 
 @pytest.mark.parametrize("uid", [ALICE, BOB])
@@ -286,6 +273,7 @@ def test_only_metrics_are_served(fleet):
     ("timelines", "conf:1: expected KEY = VALUE"),
     ("exclude-users = root, no-such-user", "there is no user 'no-such-user'"),
     ("exclude-users = " + "0, " * 200, "conf:1: the line is too long"),
+    ("overhead = 0%", "overhead takes a number from 0.001 to 100, not '0'"),
     ("max-age = 3 weeks", "max-age takes a time such as"),
     ("max-size = 1K", "at least 1024K"),
     ("listen = 127.0.0.1:65536", "listen takes ADDRESS:PORT"),

@@ -11,7 +11,7 @@ import pytest
 
 import vgpu
 from node import LONG_KERNELS, NAMES, TRACER, Recording, true_calls, wait_until
-from service import Daemon, calls_in
+from service import Daemon, calls_in, kernels_j
 
 WORK = [*LONG_KERNELS, "run=20", "sync"]
 
@@ -37,21 +37,20 @@ sys.exit(child != pid.value or os.wait()[1] != 0)
 """
 
 
-def joules(recording):
-    return sum(row["energy_j"] for row in recording.json["rows"])
-
-
 def test_faults_of_sensors_clock_and_processes(new_node):
     """They overlap, since the hang alone takes ten seconds."""
     libraries = glob.glob("/usr/lib/*/faketime/libfaketimeMT.so.1")
     if not libraries:
         pytest.skip("libfaketime is not installed")
-    node = new_node(gpus=3)
+    node = new_node(gpus=3, cap_range="0:560")
     offset = node.directory / "offset"
     offset.write_text("+0\n")
     daemon = Daemon(node, "--rate=250", "--expire=2", "--max-age=100", env={
         "LD_PRELOAD": libraries[0], "FAKETIME_TIMESTAMP_FILE": str(offset), "NO_FAKE_STAT": "1",
         "FAKETIME_CACHE_DURATION": "1", "FAKETIME_DONT_FAKE_MONOTONIC": "1"})
+    cap = next(vgpu.file(node.namespace, "/sys/devices/pci0000:c0").glob(
+        "0000:c3:00.0/hwmon/*/power1_cap"))
+    cap.write_text("550000000")
     jobs = {"hung": daemon.job("hung", "gpu=0", "say=ready", "wait", *WORK)}
     jobs["hung"].expect("ready")
     vgpu.order(node.namespace, "hang 0 10")
@@ -73,6 +72,7 @@ def test_faults_of_sensors_clock_and_processes(new_node):
     daemon.wait_for(lambda m: m.sum("sensor_silence_seconds", gpus="2") > 2)
     vgpu.order(node.namespace, "return 2")
     daemon.wait_for(lambda m: m.sum("sensor_silence_seconds", gpus="2") < 1)
+    daemon.wait_for(lambda m: m.select("warnings_total", code="cap_changed"))
     jobs["back"] = daemon.job("back", *WORK, gpu=2).wait()
 
     jobs["hung"].wait()
@@ -92,10 +92,11 @@ def test_faults_of_sensors_clock_and_processes(new_node):
         truth = [kernel for kernel in node.truth(job.pid) if kernel.tag != 3]
         summaries = daemon.files(f"jobs/0/slurm-{name}.*")
         assert calls_in(summaries) == true_calls(truth), name
-        assert sum(joules(Recording(path)) for path in summaries) == pytest.approx(
+        assert sum(kernels_j(Recording(path)) for path in summaries) == pytest.approx(
             sum(kernel.energy_j for kernel in truth), rel=0.05), name
     assert daemon.summary("back").path.name.split(".")[-2] > time.strftime(
         "%Y%m%d", time.gmtime(time.time() + 398 * 86400))
+    assert [row["cap_w"] for row in daemon.summary("back").sql("SELECT * FROM sensors")] == [550]
     assert len(daemon.files("jobs/0/*")) == 4
 
 
@@ -124,7 +125,7 @@ def test_full_disk_and_kill_9(node):
     assert daemon.metrics().sum("storage_ok") == 1
     assert calls_in(copy_out("jobs/0/slurm-1.*"))[NAMES[0]] == 20
 
-    job = daemon.job("2", "kernel=3:5000:200", "until-line")
+    job = daemon.job("2", "kernel=3:5000:200", "until-line", "sync", "say=idle", "wait")
     seen = daemon.wait_for(lambda m: m.select("kernel_launches_total", kernel=NAMES[3])).sum(
         "kernel_launches_total", kernel=NAMES[3])
     daemon.process.signal(signal.SIGKILL)
@@ -136,9 +137,10 @@ def test_full_disk_and_kill_9(node):
     again = Daemon(node, folder=disk / "kept")
     again.wait_for(lambda m: m.select("job_energy_joules_total", jobid="2"))
     job.tell()
-    job.wait()
+    job.expect("idle")
     again.stop()
-    assert len(copy_out("jobs/0/slurm-2.*")) == 2
+    _, later = copy_out("jobs/0/slurm-2.*")
+    assert "job_unfinished" in Recording(later).warnings
 
 
 def test_files_rotate_under_the_limits(node):
@@ -149,6 +151,10 @@ def test_files_rotate_under_the_limits(node):
     for path, age_s in ((old, 7200), (modest, 1800), (foreign, 7200)):
         path.write_text("x")
         os.utime(path, (time.time() - age_s,) * 2)
+    # Other users have taken half of the room, each too little to give way.
+    for user in range(100, 132):
+        (folder / "jobs" / str(user)).mkdir()
+        (folder / "jobs" / str(user) / "c.db").write_bytes(bytes(32 << 10))
     daemon = Daemon(node, "--timelines", "--max-size=2M", "--max-age=1h", "--rotate=1",
                     "--interval=0.25")
 

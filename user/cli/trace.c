@@ -1,6 +1,5 @@
 #include <signal.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -79,8 +78,7 @@ static int prepare_command(struct trace *trace, struct invoker invoker, struct e
 			       error);
 }
 
-/* A command keeps the screen and stdout to itself, and so does a report that a program will read.
- */
+/* A command keeps stdout to itself, and so does a report that a program will read. */
 static void choose_view(struct trace *trace)
 {
 	struct trace_options *options = &trace->options;
@@ -120,7 +118,6 @@ static int prepare(struct trace *trace, struct error *error)
 {
 	struct trace_options *options = &trace->options;
 	struct invoker invoker = invoker_find();
-	struct rlimit files;
 
 	options->output.uid = invoker.uid;
 	options->output.gid = invoker.gid;
@@ -130,11 +127,6 @@ static int prepare(struct trace *trace, struct error *error)
 	if (CPU_COUNT(&options->cpus) && !scheduling_move_to(&options->cpus))
 		return error_set(error, "cannot run on the CPUs of --cpu: %m; choose from those in "
 					"`taskset -cp $$`");
-	/* Each traced process takes a dozen descriptors. */
-	if (!getrlimit(RLIMIT_NOFILE, &files)) {
-		files.rlim_cur = files.rlim_max;
-		setrlimit(RLIMIT_NOFILE, &files);
-	}
 	/* The command is forked by now, and there is no other thread yet. */
 	rights_keep_only(NEED_TRACING);
 	return catch_signals(trace, error) ?: take_rank(trace, error);

@@ -9,6 +9,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/topic.h"
 #include "service/notes.h"
 
 /* Beyond this many, those of jobs that have ended are closed early, written or not. */
@@ -24,15 +25,16 @@ struct dossier {
 	struct place place;
 	struct summary *summary;
 	struct summary *draft; /* the same with the intervals that are not settled; else NULL */
-	struct profile notes;  /* the tracer's warnings for it, since the last settled window */
+	warning_array notes;   /* the tracer's warnings for it, since the last settled window */
 	int64_t opened_ns, seen_ns, written_ns;
-	bool present;  /* in the latest window */
-	bool has_work; /* a program that only lists the GPUs gets no file */
-	bool running;  /* beyond the latest window */
-	bool told_running;
-	bool refused; /* by the disk, in the latest window */
-	bool changed; /* since it was written */
-	bool stale;   /* and in a way that cannot wait */
+	bool present;      /* in the latest window */
+	bool has_work;     /* a program that only lists the GPUs gets no file */
+	bool running;      /* beyond the latest window */
+	bool told_running; /* its file says so */
+	bool sealed;       /* it takes no more windows */
+	bool refused;      /* by the disk, in the latest window */
+	bool changed;      /* since it was written */
+	bool stale;        /* and in a way that cannot wait */
 };
 
 struct scope {
@@ -71,7 +73,7 @@ static struct dossier *mark_present(struct archive *archive, const struct time_w
 	struct dossier *found = NULL;
 
 	array_for_each(dossier, &archive->dossiers) {
-		if (dossier->opened_ns && is_same(&dossier->place, place))
+		if (!dossier->sealed && is_same(&dossier->place, place))
 			found = dossier;
 	}
 	if (!found) {
@@ -139,12 +141,12 @@ static void deliver(struct dossier *dossier, const struct warning *note)
 /* What names a process is for its own job and the node. The rest is for all who are there. */
 static void deliver_notes(struct archive *archive, const struct time_window *window)
 {
-	array_for_each(note, &window->notes.warnings) {
-		uint32_t pid = note_pid(note);
+	array_for_each(note, &window->notes) {
+		uint32_t pid = topic_pid(note->message);
 		struct dossier *own;
 		struct place place;
 
-		if (note_stands(note))
+		if (note_stands(note, &window->node))
 			notes_add(&archive->standing_notes, note);
 		array_for_each(dossier, &archive->dossiers) {
 			if (dossier->present && (!pid || dossier->place.shelf == SHELF_NODE))
@@ -152,7 +154,7 @@ static void deliver_notes(struct archive *archive, const struct time_window *win
 		}
 		if (!pid || !find_place_of_pid(&window->catalog, pid, &place))
 			continue;
-		own = mark_present(archive, window, &place, false, false);
+		own = mark_present(archive, window, &place, note_tells_of_unseen_work(note), false);
 		if (own)
 			deliver(own, note);
 	}
@@ -162,8 +164,8 @@ static void deliver_notes(struct archive *archive, const struct time_window *win
 static bool add_window(const struct archive *archive, const struct dossier *dossier,
 		       const struct time_window *window)
 {
-	const struct profile *sources[] = { &window->profile, &dossier->notes,
-					    &archive->standing_notes };
+	const warning_array *sources[] = { &window->profile.warnings, &dossier->notes,
+					   &archive->standing_notes };
 	struct scope scope = { &window->catalog, &dossier->place };
 	struct summary_scope own = { is_in_scope, &scope };
 	bool is_job = dossier->place.shelf == SHELF_JOBS;
@@ -175,9 +177,9 @@ static bool add_window(const struct archive *archive, const struct dossier *doss
 		profile.tallies[TALLY_LOST_LAUNCHES] = window->profile.tallies[TALLY_LOST_LAUNCHES];
 		profile.tallies[TALLY_LOST_SAMPLES] = window->profile.tallies[TALLY_LOST_SAMPLES];
 	}
-	profile.warnings = (__typeof__(profile.warnings)){ 0 };
+	profile.warnings = (warning_array){ 0 };
 	for (size_t i = 0; i < ARRAY_SIZE(sources); i++) {
-		array_for_each(warning, &sources[i]->warnings)
+		array_for_each(warning, sources[i])
 			(void)array_push(&profile.warnings, *warning);
 	}
 	added = summary_add(dossier->draft ?: dossier->summary, &window->catalog, &profile,
@@ -202,8 +204,7 @@ static bool add_turn(const struct archive *archive, struct dossier *dossier,
 	summary_free(dossier->draft);
 	dossier->draft = NULL;
 	added = add_window(archive, dossier, turn->settled);
-	profile_free(&dossier->notes);
-	dossier->notes = (struct profile){ 0 };
+	warnings_free(&dossier->notes);
 	return added;
 }
 
@@ -243,7 +244,7 @@ static void write_dossier(struct archive *archive, struct dossier *dossier, int6
 	    !(dossier->stale || last || now_ns - dossier->written_ns >= IDLE_WRITE_NS))
 		return;
 	dossier->stale = true;
-	if (!last && dossier->present && dossier->opened_ns &&
+	if (!last && dossier->present && !dossier->sealed &&
 	    (now_ns - dossier->written_ns) / NS_PER_S < dossier->place.bytes / BYTES_PER_S)
 		return;
 	if (!last && owner_was_refused(archive, &dossier->place))
@@ -262,24 +263,20 @@ static void write_dossier(struct archive *archive, struct dossier *dossier, int6
 	dossier->told_running = dossier->running;
 }
 
-/* Sets `opened_ns` to 0 in one that takes no more windows. */
 static void seal_if_over(const struct archive *archive, struct dossier *dossier, int64_t now_ns)
 {
 	bool is_node = dossier->place.shelf == SHELF_NODE;
 
 	if (is_node ? now_ns - dossier->opened_ns >= archive->options.rotation_ns
-		    : !dossier->present &&
-			      now_ns - dossier->seen_ns >= archive->options.expiry_ns) {
-		dossier->opened_ns = 0;
-		dossier->stale = true;
-	}
+		    : !dossier->present && now_ns - dossier->seen_ns >= archive->options.expiry_ns)
+		dossier->sealed = dossier->stale = true;
 }
 
 static void dossier_free(struct dossier *dossier)
 {
 	summary_free(dossier->summary);
 	summary_free(dossier->draft);
-	profile_free(&dossier->notes);
+	warnings_free(&dossier->notes);
 }
 
 static void close_dossiers(struct archive *archive)
@@ -289,7 +286,7 @@ static void close_dossiers(struct archive *archive)
 	array_for_each(dossier, &archive->dossiers) {
 		bool unwritten = dossier->has_work && dossier->changed;
 
-		if ((!dossier->opened_ns && !unwritten) ||
+		if ((dossier->sealed && !unwritten) ||
 		    (left > MAX_DOSSIERS && !dossier->present && !dossier->draft)) {
 			archive->lost_summaries += unwritten;
 			dossier_free(dossier);
@@ -327,7 +324,7 @@ void archive_free(struct archive *archive)
 {
 	array_for_each(dossier, &archive->dossiers)
 		dossier_free(dossier);
-	profile_free(&archive->standing_notes);
+	warnings_free(&archive->standing_notes);
 	array_free(&archive->dossiers);
 	timelines_free(&archive->timelines, archive->store);
 }

@@ -19,7 +19,7 @@ struct archive {
 	struct store *store;
 	ARRAY(struct dossier) dossiers;
 	struct timelines timelines;
-	struct profile standing_notes; /* for every summary */
+	warning_array standing_notes; /* for every summary */
 
 	bool failing; /* a write of the last window failed */
 	struct error failure;

@@ -1,12 +1,7 @@
 #include "service/bundle.h"
 
-/* The place of a source's id in a map, which grows to hold it. NULL if memory runs out. */
-#define slot_of(map, id)                                                                           \
-	({                                                                                         \
-		while ((map)->count <= (id) && array_push(map, 0))                                 \
-			;                                                                          \
-		(id) < (map)->count ? &(map)->items[id] : NULL;                                    \
-	})
+/* About 50 MB. */
+#define MAX_SAMPLES (1 << 20)
 
 void bundle_change_source(struct bundle *bundle)
 {
@@ -17,12 +12,12 @@ void bundle_change_source(struct bundle *bundle)
 static uint32_t enter_process(struct bundle *bundle, const struct catalog *from, uint32_t id,
 			      int64_t seen_ns)
 {
-	uint32_t *slot = slot_of(&bundle->process_ids, id);
+	uint32_t *slot = array_slot(&bundle->process_ids, id);
 	int64_t *latest_ns;
 
 	if (slot && !*slot)
 		*slot = roster_process(&bundle->roster, from, &from->processes.items[id]) + 1;
-	latest_ns = slot && *slot ? slot_of(&bundle->seen_ns, *slot - 1) : NULL;
+	latest_ns = slot && *slot ? array_slot(&bundle->seen_ns, *slot - 1) : NULL;
 	if (!latest_ns)
 		return 0;
 	*latest_ns = MAX(*latest_ns, seen_ns);
@@ -31,7 +26,7 @@ static uint32_t enter_process(struct bundle *bundle, const struct catalog *from,
 
 static uint32_t enter_kernel(struct bundle *bundle, const struct catalog *from, uint32_t id)
 {
-	uint32_t *slot = slot_of(&bundle->kernel_ids, id);
+	uint32_t *slot = array_slot(&bundle->kernel_ids, id);
 
 	if (slot && !*slot)
 		*slot = roster_kernel(&bundle->roster, &from->kernels.items[id]) + 1;
@@ -47,8 +42,47 @@ bool bundle_add_launch(struct bundle *bundle, const struct catalog *from,
 
 	held.launch.process = process - 1;
 	held.launch.kernel = kernel - 1;
-	held.launch.api = held.launch.region = 0;
+	held.launch.api = 0;
 	return process && kernel && array_push(&bundle->launches, held);
+}
+
+static void add_losses(struct losses *sum, struct losses part)
+{
+	if (!part.until_ns)
+		return;
+	sum->launches += part.launches;
+	sum->samples += part.samples;
+	sum->from_ns = sum->until_ns ? MIN(sum->from_ns, part.from_ns) : part.from_ns;
+	sum->until_ns = MAX(sum->until_ns, part.until_ns);
+}
+
+void bundle_offer_launch(struct bundle *bundle, const struct catalog *from,
+			 const struct launch *launch, enum standing standing, size_t most)
+{
+	if (bundle->launches.count >= most || !bundle_add_launch(bundle, from, launch, standing))
+		add_losses(&bundle->lost, (struct losses){ .launches = standing == LAUNCH_NEW,
+							   .from_ns = launch->start_ns,
+							   .until_ns = launch->end_ns });
+}
+
+void bundle_offer_sample(struct bundle *bundle, const struct sample *sample)
+{
+	if (bundle->samples.count >= MAX_SAMPLES || !array_push(&bundle->samples, *sample))
+		add_losses(&bundle->lost, (struct losses){ .samples = 1,
+							   .from_ns = sample->time_ns,
+							   .until_ns = sample->time_ns });
+}
+
+void bundle_offer_all(struct bundle *bundle, const struct bundle *from, size_t most)
+{
+	bundle_change_source(bundle);
+	bundle_note_processes(bundle, from, 0);
+	array_for_each(item, &from->launches)
+		bundle_offer_launch(bundle, &from->roster.catalog, &item->launch, item->standing,
+				    most);
+	array_for_each(sample, &from->samples)
+		bundle_offer_sample(bundle, sample);
+	add_losses(&bundle->lost, from->lost);
 }
 
 bool bundle_note_process(struct bundle *bundle, const struct catalog *from, uint32_t id,
@@ -74,6 +108,7 @@ struct catalog bundle_catalog(const struct bundle *bundle, const struct catalog 
 	catalog.hosts = node->hosts;
 	catalog.sensors = node->sensors;
 	catalog.gpus = node->gpus;
+	catalog.regions = node->regions;
 	return catalog;
 }
 

@@ -23,12 +23,19 @@ struct held_launch {
 	bool had_parts; /* that earlier windows may have accounted for */
 };
 
+/* What found no room, and the time that it spans. All 0 for nothing. */
+struct losses {
+	int64_t launches, samples;
+	int64_t from_ns, until_ns;
+};
+
 /* A zeroed one is empty. */
 struct bundle {
 	struct roster roster;
 	ARRAY(struct held_launch) launches;
 	ARRAY(struct sample) samples;
 	ARRAY(int64_t) seen_ns; /* by process: the latest time at which it had a GPU open */
+	struct losses lost;
 	/* From the source's ids to these, plus 1. */
 	ARRAY(uint32_t) process_ids, kernel_ids;
 };
@@ -44,7 +51,13 @@ bool bundle_note_process(struct bundle *bundle, const struct catalog *from, uint
 /* Adds the processes of `from` that were seen since then. */
 bool bundle_note_processes(struct bundle *bundle, const struct bundle *from, int64_t since_ns);
 
-/* Borrows the bundle's entries, and the host, sensors and GPUs of `node`. */
+/* What would take it beyond `most` launches, or a million samples, is counted as lost. */
+void bundle_offer_launch(struct bundle *bundle, const struct catalog *from,
+			 const struct launch *launch, enum standing standing, size_t most);
+void bundle_offer_sample(struct bundle *bundle, const struct sample *sample);
+void bundle_offer_all(struct bundle *bundle, const struct bundle *from, size_t most);
+
+/* Borrows the bundle's entries, and the host, sensors, GPUs and regions of `node`. */
 struct catalog bundle_catalog(const struct bundle *bundle, const struct catalog *node);
 
 void bundle_free(struct bundle *bundle);

@@ -3,7 +3,6 @@
 #include <malloc.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
@@ -67,9 +66,9 @@ static void warn(struct daemon *daemon, const char *code, const char *message)
 		log_debug("warning: %s [%s]", message, code);
 }
 
-static void warn_of_all(struct daemon *daemon, const struct profile *profile)
+static void warn_of_all(struct daemon *daemon, const warning_array *warnings)
 {
-	array_for_each(warning, &profile->warnings)
+	array_for_each(warning, warnings)
 		warn(daemon, warning->code, warning->message);
 }
 
@@ -86,7 +85,7 @@ static void take_turn(void *context, const struct turn *turn)
 	metrics_note_archive(daemon->metrics, archive);
 	warn_of_all(daemon, &turn->latest->notes);
 	if (turn->settled)
-		warn_of_all(daemon, &turn->settled->profile);
+		warn_of_all(daemon, &turn->settled->profile.warnings);
 	if (archive->failing && turn->last)
 		log_error("%s; what was not written is lost", archive->failure.message);
 	else if (archive->failing && !was_failing)
@@ -113,16 +112,6 @@ static int catch_signals(struct daemon *daemon, struct error *error)
 	sigprocmask(SIG_BLOCK, &caught, NULL);
 	daemon->signals = signalfd(-1, &caught, SFD_CLOEXEC);
 	return daemon->signals < 0 ? error_set(error, "cannot catch signals: %m") : 0;
-}
-
-static void allow_many_descriptors(void)
-{
-	struct rlimit files;
-
-	if (getrlimit(RLIMIT_NOFILE, &files))
-		return;
-	files.rlim_cur = files.rlim_max;
-	setrlimit(RLIMIT_NOFILE, &files);
 }
 
 static int start_tracing(struct daemon *daemon, struct error *error)
@@ -165,7 +154,6 @@ static int start(struct daemon *daemon, struct error *error)
 	const struct daemon_options *options = daemon->options;
 	union address address = options->listen;
 
-	allow_many_descriptors();
 	if (catch_signals(daemon, error) || gpu_claim_take(&daemon->claim, error) ||
 	    store_open(&daemon->store, &options->store, error))
 		return -1;
@@ -209,7 +197,7 @@ static int follow(struct daemon *daemon, struct error *error)
 		daemon->rolled_ns = now_ns;
 		if (!renew_if_due(daemon, now_ns) || rolling_has_failed(daemon->rolling))
 			return error_no_memory(error);
-		rolling_take_roll(daemon->rolling, daemon->tracer);
+		rolling_take_roll(daemon->rolling, daemon->tracer, now_ns);
 		/* Only while both threads come round. */
 		if (ping_ns && now_ns - daemon->pinged_ns >= ping_ns &&
 		    rolling_heartbeat_ns(daemon->rolling) > daemon->pinged_ns) {
@@ -228,8 +216,11 @@ int daemon_run(const struct daemon_options *options, struct error *error)
 	struct error ignored;
 
 	if (daemon.tracer) {
-		rolling_take_roll(daemon.rolling, daemon.tracer);
+		/* Whoever is still there outlasts the last window. */
+		rolling_take_roll(daemon.rolling, daemon.tracer, INT64_MAX);
 		tracer_stop(daemon.tracer, &ignored);
+		if (!failed && rolling_has_failed(daemon.rolling))
+			failed = error_no_memory(error);
 	}
 	rolling_free(daemon.rolling);
 	endpoint_stop(daemon.endpoint);

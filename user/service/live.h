@@ -21,9 +21,10 @@ struct live *live_start(const struct live_options *options);
 void live_stop(struct live *live);
 
 /* These never block for long, and may come from any thread. */
-void live_add_launches(struct live *live, const struct launch *launches, size_t count);
+void live_add_launches(struct live *live, const struct catalog *catalog,
+		       const struct launch *launches, size_t count);
 void live_add_sample(struct live *live, const struct sample *sample);
-/* Every launch that started before `complete_ns` has been added, and the catalog has its ids. */
+/* Every launch that started before `complete_ns` has been added. */
 void live_advance(struct live *live, const struct catalog *catalog, int64_t complete_ns);
 
 #endif

@@ -1,47 +1,58 @@
 #include "service/notes.h"
 
-#include <ctype.h>
 #include <string.h>
 
-#define PID_MARK "PID "
+#include "base/topic.h"
+
 #define NODE_MARK "on this node, "
 
-uint32_t note_pid(const struct warning *note)
+static bool is_one_of(const struct warning *note, const char *const *codes)
 {
-	for (const char *text = note->message; (text = strstr(text, PID_MARK));) {
-		text += strlen(PID_MARK);
-		if (isdigit((unsigned char)*text))
-			return strtoul(text, NULL, 10);
-	}
-	return 0;
+	while (*codes && strcmp(note->code, *codes) != 0)
+		codes++;
+	return *codes;
 }
 
-bool note_stands(const struct warning *note)
+static bool names_a_sensor(const struct warning *note, const struct catalog *node)
 {
-	static const char *const codes[] = {
-		"mig",
-		"no_kernel_times",
-		"no_probes",
-		"sensor_includes_cpu",
-		"sensor_skipped",
-		"unlisted_processes",
-	};
-
-	for (size_t i = 0; i < ARRAY_SIZE(codes); i++) {
-		if (!strcmp(note->code, codes[i]))
-			return !note_pid(note);
+	array_for_each(sensor, &node->sensors) {
+		if (topic_is_device(note->message, sensor->label))
+			return true;
 	}
 	return false;
 }
 
-void notes_add(struct profile *notes, const struct warning *note)
+bool note_stands(const struct warning *note, const struct catalog *node)
 {
-	const char *mark = note_pid(note) ? "" : NODE_MARK;
+	static const char *const codes[] = {
+		"counter_disagrees",   "mig",
+		"no_kernel_times",     "no_probes",
+		"sensor_includes_cpu", "sensor_skipped",
+		"unlisted_processes",  NULL,
+	};
 
-	array_for_each(known, &notes->warnings) {
+	/* A hidden GPU on a sensor stays. A neighbour that is a process comes and goes. */
+	if (!strcmp(note->code, "unreadable_neighbour"))
+		return names_a_sensor(note, node);
+	return is_one_of(note, codes) && !topic_pid(note->message);
+}
+
+bool note_tells_of_unseen_work(const struct warning *note)
+{
+	static const char *const codes[] = { "no_queues", "unknown_gpu", "unreadable_process",
+					     NULL };
+
+	return is_one_of(note, codes);
+}
+
+void notes_add(warning_array *notes, const struct warning *note)
+{
+	const char *mark = topic_pid(note->message) ? "" : NODE_MARK;
+
+	array_for_each(known, notes) {
 		if (!strncmp(known->message, mark, strlen(mark)) &&
 		    !strcmp(known->message + strlen(mark), note->message))
 			return;
 	}
-	profile_warn(notes, note->code, "%s%s", mark, note->message);
+	warnings_add(notes, note->code, "%s%s", mark, note->message);
 }

@@ -13,16 +13,14 @@
 #define CHECK_NS (250 * NS_PER_MS)
 /* A window closes early once this many launches wait. */
 #define CROWD_LAUNCHES (1 << 18)
-/* Each backlog drops what comes beyond these: about 100 and 50 MB. */
+/* In each backlog: about 100 MB. */
 #define MAX_LAUNCHES (1 << 20)
-#define MAX_SAMPLES (1 << 20)
 #define MAX_NOTES 64
 /* A window waits no longer for a queue that cannot be read. */
 #define LONGEST_WAIT_NS (10 * NS_PER_S)
 
 struct progress {
-	struct catalog node; /* borrowed; empty until the tracer has started */
-	int64_t complete_ns;
+	int64_t complete_ns, rolled_ns;
 	int64_t tallies[TALLY_COUNT];
 };
 
@@ -32,32 +30,21 @@ struct rolling {
 	bool joined;
 	struct alarm alarm;
 	atomic_bool stopping, failed;
-	_Atomic int64_t heartbeat_ns, lost_launches, lost_samples;
+	_Atomic int64_t heartbeat_ns;
 
 	pthread_mutex_t lock; /* guards these */
 	struct bundle arrived;
-	struct profile notes;       /* with the processes that they name in `arrived` */
-	struct profile fresh_notes; /* they wait for the next roll */
+	warning_array notes;        /* with the processes that they name in `arrived` */
+	warning_array fresh_notes;  /* they wait for the next roll */
+	struct catalog latest_node; /* a mirror; empty until the tracer has started */
 	struct progress progress;
 
 	/* The thread's own. */
 	struct time_window quick, thorough;
 	struct time_window *settler; /* one of them, once the tracer has started */
-	struct host host;
+	struct catalog node;         /* another mirror */
 	int64_t told[TALLY_COUNT];
 };
-
-static bool add_launch(struct bundle *bundle, const struct catalog *from,
-		       const struct launch *launch, enum standing standing)
-{
-	return bundle->launches.count < MAX_LAUNCHES &&
-	       bundle_add_launch(bundle, from, launch, standing);
-}
-
-static bool add_sample(struct bundle *bundle, const struct sample *sample)
-{
-	return bundle->samples.count < MAX_SAMPLES && array_push(&bundle->samples, *sample);
-}
 
 static void take_launches(void *context, const struct catalog *catalog,
 			  const struct launch *launches, size_t count)
@@ -65,10 +52,9 @@ static void take_launches(void *context, const struct catalog *catalog,
 	struct rolling *rolling = context;
 
 	pthread_mutex_lock(&rolling->lock);
-	for (size_t i = 0; i < count; i++) {
-		if (!add_launch(&rolling->arrived, catalog, &launches[i], LAUNCH_NEW))
-			rolling->lost_launches++;
-	}
+	for (size_t i = 0; i < count; i++)
+		bundle_offer_launch(&rolling->arrived, catalog, &launches[i], LAUNCH_NEW,
+				    MAX_LAUNCHES);
 	pthread_mutex_unlock(&rolling->lock);
 }
 
@@ -77,7 +63,7 @@ static void take_running(void *context, const struct catalog *catalog, const str
 	struct rolling *rolling = context;
 
 	pthread_mutex_lock(&rolling->lock);
-	add_launch(&rolling->arrived, catalog, part, LAUNCH_PART);
+	bundle_offer_launch(&rolling->arrived, catalog, part, LAUNCH_PART, MAX_LAUNCHES);
 	pthread_mutex_unlock(&rolling->lock);
 }
 
@@ -86,32 +72,48 @@ static void take_sample(void *context, const struct sample *sample)
 	struct rolling *rolling = context;
 
 	pthread_mutex_lock(&rolling->lock);
-	if (!add_sample(&rolling->arrived, sample))
-		rolling->lost_samples++;
+	bundle_offer_sample(&rolling->arrived, sample);
 	pthread_mutex_unlock(&rolling->lock);
+}
+
+static void add_note(warning_array *notes, const char *code, const char *message)
+{
+	if (notes->count < MAX_NOTES)
+		warnings_add(notes, code, "%s", message);
+	else if (notes->count == MAX_NOTES)
+		warnings_add(notes, "more_warnings",
+			     "more than %d warnings came at once, and the rest are left out",
+			     MAX_NOTES);
 }
 
 static void take_warning(void *context, const char *code, const char *message)
 {
 	struct rolling *rolling = context;
 
-	/* That is no fault in a node. */
+	/* An idle node is no fault. */
 	if (!strcmp(code, "no_launches"))
 		return;
 	pthread_mutex_lock(&rolling->lock);
-	if (rolling->fresh_notes.warnings.count < MAX_NOTES)
-		profile_warn(&rolling->fresh_notes, code, "%s", message);
+	add_note(&rolling->fresh_notes, code, message);
 	pthread_mutex_unlock(&rolling->lock);
 }
 
-static void move_notes(struct profile *to, struct profile *from)
+static void move_notes(warning_array *to, warning_array *from)
 {
-	array_for_each(note, &from->warnings) {
-		if (to->warnings.count < MAX_NOTES)
-			profile_warn(to, note->code, "%s", note->message);
-	}
-	profile_free(from);
-	*from = (struct profile){ 0 };
+	array_for_each(note, from)
+		add_note(to, note->code, note->message);
+	warnings_free(from);
+}
+
+/* Afresh each time, because caps change. False when memory runs out. */
+static bool mirror_node(struct catalog *mirror, const struct catalog *from)
+{
+	mirror->sensors.count = 0;
+	return catalog_mirror(mirror, &(struct catalog){ .hosts = from->hosts,
+							 .sensors = from->sensors,
+							 .gpus = from->gpus,
+							 .start_ns = from->start_ns,
+							 .end_ns = from->end_ns });
 }
 
 static void stop(struct rolling *rolling)
@@ -129,17 +131,14 @@ static void take_progress(void *context, const struct catalog *catalog, int64_t 
 	struct rolling *rolling = context;
 
 	pthread_mutex_lock(&rolling->lock);
-	rolling->progress.node = (struct catalog){ .hosts = catalog->hosts,
-						   .sensors = catalog->sensors,
-						   .gpus = catalog->gpus,
-						   .start_ns = catalog->start_ns,
-						   .end_ns = catalog->end_ns };
+	if (!mirror_node(&rolling->latest_node, catalog))
+		rolling->failed = true;
 	rolling->progress.complete_ns = complete_ns;
 	memcpy(rolling->progress.tallies, tallies, sizeof(rolling->progress.tallies));
 	if (catalog->end_ns)
 		move_notes(&rolling->notes, &rolling->fresh_notes);
 	pthread_mutex_unlock(&rolling->lock);
-	/* What is borrowed goes when the tracer does. */
+	/* The mirrors' strings go when the tracer does. */
 	if (catalog->end_ns)
 		stop(rolling);
 }
@@ -153,21 +152,23 @@ struct tracer_tap rolling_tap(struct rolling *rolling)
 struct roll {
 	struct bundle *bundle;
 	const struct catalog *catalog;
+	int64_t time_ns;
 };
 
 static void note_process(void *context, uint32_t id)
 {
 	struct roll *roll = context;
 
-	bundle_note_process(roll->bundle, roll->catalog, id, clock_now_ns());
+	bundle_note_process(roll->bundle, roll->catalog, id, roll->time_ns);
 }
 
-void rolling_take_roll(struct rolling *rolling, const struct tracer *tracer)
+void rolling_take_roll(struct rolling *rolling, const struct tracer *tracer, int64_t time_ns)
 {
-	struct roll roll = { &rolling->arrived, tracer_catalog(tracer) };
+	struct roll roll = { &rolling->arrived, tracer_catalog(tracer), time_ns };
 
 	pthread_mutex_lock(&rolling->lock);
 	capture_list_processes(tracer_capture(tracer), note_process, &roll);
+	rolling->progress.rolled_ns = time_ns;
 	move_notes(&rolling->notes, &rolling->fresh_notes);
 	pthread_mutex_unlock(&rolling->lock);
 }
@@ -183,77 +184,58 @@ bool rolling_renew_catalog(struct rolling *rolling, struct tracer *tracer)
 static bool shares_a_sensor(const struct catalog *node)
 {
 	array_for_each(gpu, &node->gpus) {
-		if (gpu > node->gpus.items && gpu->sensor != NO_SENSOR &&
-		    gpu->sensor == gpu[-1].sensor)
-			return true;
+		for (const struct gpu *other = node->gpus.items; other < gpu; other++) {
+			if (gpu->sensor != NO_SENSOR && gpu->sensor == other->sensor)
+				return true;
+		}
 	}
 	return false;
 }
 
-/* Losses count in the window that has the last word. */
-static void hand_to(struct rolling *rolling, struct time_window *window,
-		    const struct bundle *arrived)
-{
-	bool settles = window == rolling->settler;
-
-	bundle_change_source(&window->held);
-	bundle_note_processes(&window->held, arrived, 0);
-	array_for_each(item, &arrived->launches) {
-		if (!add_launch(&window->held, &arrived->roster.catalog, &item->launch,
-				item->standing))
-			rolling->lost_launches += settles && item->standing == LAUNCH_NEW;
-	}
-	array_for_each(sample, &arrived->samples) {
-		if (!add_sample(&window->held, sample))
-			rolling->lost_samples += settles;
-	}
-}
-
-/* Nothing is taken before the tracer has started. */
-static struct progress take_arrivals(struct rolling *rolling)
+/* False before the tracer has started, and when memory runs out. */
+static bool take_arrivals(struct rolling *rolling, struct progress *progress)
 {
 	struct bundle arrived = { 0 };
-	struct progress progress;
+	bool started;
 
 	pthread_mutex_lock(&rolling->lock);
-	progress = rolling->progress;
-	if (progress.node.start_ns) {
+	if (!mirror_node(&rolling->node, &rolling->latest_node))
+		rolling->failed = true;
+	started = rolling->node.start_ns && !rolling->failed;
+	if (started) {
+		*progress = rolling->progress;
 		arrived = rolling->arrived;
 		rolling->arrived = (struct bundle){ 0 };
 		move_notes(&rolling->quick.notes, &rolling->notes);
 	}
 	pthread_mutex_unlock(&rolling->lock);
+	if (!started)
+		return false;
 
-	if (progress.node.start_ns && !rolling->settler) {
+	if (!rolling->settler) {
 		bool twice = rolling->options.window_ns > rolling->options.interval_ns &&
-			     shares_a_sensor(&progress.node);
+			     shares_a_sensor(&rolling->node);
 
 		rolling->settler = twice ? &rolling->thorough : &rolling->quick;
-		rolling->quick.until_ns = rolling->thorough.until_ns = progress.node.start_ns;
+		rolling->quick.until_ns = rolling->thorough.until_ns = rolling->node.start_ns;
 	}
-	hand_to(rolling, &rolling->quick, &arrived);
+	bundle_offer_all(&rolling->quick.held, &arrived, MAX_LAUNCHES);
 	if (rolling->settler == &rolling->thorough)
-		hand_to(rolling, &rolling->thorough, &arrived);
+		bundle_offer_all(&rolling->thorough.held, &arrived, MAX_LAUNCHES);
 	bundle_free(&arrived);
-	return progress;
+	return true;
 }
 
-static void take_notes(struct rolling *rolling, struct progress progress)
+/* The tracer's tallies are totals. Each window gets what they grew by in its time. */
+static void share_tallies(struct rolling *rolling, const struct progress *progress)
 {
-	struct profile *notes = &rolling->quick.notes, *gathered = &rolling->thorough.notes;
-
-	progress.tallies[TALLY_LOST_LAUNCHES] += rolling->lost_launches;
-	progress.tallies[TALLY_LOST_SAMPLES] += rolling->lost_samples;
 	for (int i = 0; i < TALLY_COUNT; i++) {
-		notes->tallies[i] = MAX(progress.tallies[i] - rolling->told[i], 0);
-		rolling->told[i] += notes->tallies[i];
+		int64_t growth = MAX(progress->tallies[i] - rolling->told[i], 0);
+
+		rolling->told[i] += growth;
+		rolling->quick.tallies[i] += growth;
+		rolling->thorough.tallies[i] += growth;
 	}
-	if (rolling->settler != &rolling->thorough)
-		return;
-	for (int i = 0; i < TALLY_COUNT; i++)
-		gathered->tallies[i] += notes->tallies[i];
-	array_for_each(note, &notes->warnings)
-		profile_warn(gathered, note->code, "%s", note->message);
 }
 
 static bool is_ripe(const struct rolling *rolling)
@@ -265,16 +247,14 @@ static bool is_ripe(const struct rolling *rolling)
 
 static bool take_turn(struct rolling *rolling, const struct progress *progress, int64_t until_ns)
 {
-	struct turn turn = { &rolling->quick, rolling->settler, until_ns == progress->node.end_ns };
+	struct turn turn = { &rolling->quick, rolling->settler, until_ns == rolling->node.end_ns };
 	bool twice;
 
-	/* Afresh each time: the wall clock may have been set. */
-	rolling->host = progress->node.hosts.items[0];
-	rolling->host.wall_offset_ns = clock_read_ns(CLOCK_REALTIME) - clock_now_ns();
-	rolling->quick.node = progress->node;
-	rolling->quick.node.hosts.items = &rolling->host;
-	rolling->thorough.node = rolling->quick.node;
-	take_notes(rolling, *progress);
+	/* The wall clock may have been set. */
+	rolling->node.hosts.items[0].wall_offset_ns =
+		clock_read_ns(CLOCK_REALTIME) - clock_now_ns();
+	rolling->quick.node = rolling->thorough.node = rolling->node;
+	share_tallies(rolling, progress);
 	if (!time_window_analyse(turn.latest, until_ns, turn.last))
 		return false;
 	if (turn.settled != turn.latest && !turn.last && !is_ripe(rolling))
@@ -287,25 +267,25 @@ static bool take_turn(struct rolling *rolling, const struct progress *progress, 
 }
 
 /* Intervals that are overdue are taken as one, so a slow disk or CPU cannot pile up work. */
-static bool do_what_is_due(struct rolling *rolling)
+static bool do_what_is_due(struct rolling *rolling, const struct progress *progress)
 {
-	struct progress progress = take_arrivals(rolling);
 	int64_t length_ns = rolling->options.interval_ns, done_ns = rolling->quick.until_ns;
-	int64_t known_ns = MAX(progress.complete_ns, clock_now_ns() - LONGEST_WAIT_NS);
+	/* A window that ended after the last roll could not tell who outlasts it. */
+	int64_t complete_ns = MIN(progress->complete_ns, progress->rolled_ns);
+	int64_t known_ns = MAX(complete_ns, clock_now_ns() - LONGEST_WAIT_NS);
+	int64_t end_ns = rolling->node.end_ns;
 
-	if (!rolling->settler)
-		return true;
-	if (progress.node.end_ns)
-		return done_ns == progress.node.end_ns ||
-		       take_turn(rolling, &progress, progress.node.end_ns);
+	if (end_ns)
+		return done_ns >= end_ns || take_turn(rolling, progress, end_ns);
 	if (rolling->settler->held.launches.count >= CROWD_LAUNCHES)
 		length_ns = MIN(length_ns, CHECK_NS);
-	return known_ns - done_ns < length_ns || take_turn(rolling, &progress, known_ns);
+	return known_ns - done_ns < length_ns || take_turn(rolling, progress, known_ns);
 }
 
 static void *run(void *context)
 {
 	struct rolling *rolling = context;
+	struct progress progress;
 
 	pthread_setname_np(pthread_self(), "windows");
 	for (bool ending = false; !ending && !rolling->failed;) {
@@ -313,7 +293,8 @@ static void *run(void *context)
 		if (!rolling->stopping)
 			alarm_sleep(&rolling->alarm, CHECK_NS);
 		ending = rolling->stopping;
-		rolling->failed = !do_what_is_due(rolling);
+		if (take_arrivals(rolling, &progress) && !do_what_is_due(rolling, &progress))
+			rolling->failed = true;
 	}
 	return NULL;
 }
@@ -326,7 +307,11 @@ struct rolling *rolling_start(const struct rolling_options *options)
 	if (!rolling)
 		return NULL;
 	rolling->options = *options;
-	rolling->quick.baseline_w = rolling->thorough.baseline_w = options->baseline_w;
+	rolling->quick.analysis = rolling->thorough.analysis = (struct analysis_options){
+		.by = BY_CELL,
+		.baseline_w = options->baseline_w > 0 ? options->baseline_w : NAN,
+		.focus.details.histograms = true,
+	};
 	rolling->heartbeat_ns = clock_now_ns();
 	/* Real-time samplers must not wait while a busy node keeps this thread from running. */
 	pthread_mutexattr_init(&lending);
@@ -355,8 +340,10 @@ void rolling_free(struct rolling *rolling)
 		return;
 	stop(rolling);
 	bundle_free(&rolling->arrived);
-	profile_free(&rolling->notes);
-	profile_free(&rolling->fresh_notes);
+	warnings_free(&rolling->notes);
+	warnings_free(&rolling->fresh_notes);
+	catalog_free_mirror(&rolling->latest_node);
+	catalog_free_mirror(&rolling->node);
 	time_window_free(&rolling->quick);
 	time_window_free(&rolling->thorough);
 	free(rolling);

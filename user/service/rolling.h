@@ -19,8 +19,8 @@ struct rolling *rolling_start(const struct rolling_options *options);
 /* Stopping the tracer waits for the last window. */
 struct tracer_tap rolling_tap(struct rolling *rolling);
 
-/* On the tracer's thread. The first says which processes are there, busy or not. */
-void rolling_take_roll(struct rolling *rolling, const struct tracer *tracer);
+/* On the tracer's thread. The first says which processes are there until then, busy or not. */
+void rolling_take_roll(struct rolling *rolling, const struct tracer *tracer, int64_t time_ns);
 bool rolling_renew_catalog(struct rolling *rolling, struct tracer *tracer);
 
 /* When its thread last came round. */

@@ -57,12 +57,12 @@ static int write_window(struct timelines *timelines, const struct time_window *w
 
 	if (write_launches(timelines, window, error) || write_samples(timelines, window, error))
 		return -1;
-	array_for_each(note, &window->notes.warnings) {
+	array_for_each(note, &window->notes) {
 		if (writer_add_warning(writer, note->code, note->message, error))
 			return -1;
 	}
 	for (int i = 0; i < TALLY_COUNT; i++)
-		timelines->tallies[i] += window->notes.tallies[i];
+		timelines->tallies[i] += window->tallies[i];
 	catalog = bundle_catalog(&timelines->bundle, &window->node);
 	catalog.start_ns = timelines->start_ns;
 	catalog.end_ns = window->until_ns;

@@ -1,6 +1,6 @@
 #include "service/tracer.h"
 
-#include <inttypes.h>
+#include <sys/resource.h>
 
 #include "base/clock.h"
 #include "base/scheduling.h"
@@ -45,7 +45,7 @@ static void take_launches(void *context, const struct launch *launches, size_t c
 	spool_update_catalog(tracer->spool, &tracer->catalog);
 	spool_add_launches(tracer->spool, launches, count);
 	if (tracer->live)
-		live_add_launches(tracer->live, launches, count);
+		live_add_launches(tracer->live, &tracer->catalog, launches, count);
 	if (tracer->team)
 		team_add_launches(tracer->team, launches, count);
 }
@@ -178,7 +178,7 @@ static int start(struct tracer *tracer, const struct tracer_options *options, st
 		return -1;
 	if (options->live.show && !(tracer->live = live_start(&options->live)))
 		return error_set(error, NO_THREAD);
-	/* This thread has milliseconds to place probes and read names. The earlier ones have not.
+	/* Not sooner, or those threads would inherit it. This one has milliseconds to place probes.
 	 */
 	scheduling_make_prompt();
 	capture.occupancy = tracer->occupancy;
@@ -217,6 +217,17 @@ static int tear_down(struct tracer *tracer, struct error *error)
 	return status;
 }
 
+/* Each traced process takes a dozen. */
+static void allow_many_descriptors(void)
+{
+	struct rlimit files;
+
+	if (getrlimit(RLIMIT_NOFILE, &files))
+		return;
+	files.rlim_cur = files.rlim_max;
+	setrlimit(RLIMIT_NOFILE, &files);
+}
+
 struct tracer *tracer_start(struct writer *writer, const struct tracer_options *options,
 			    struct error *error)
 {
@@ -231,11 +242,23 @@ struct tracer *tracer_start(struct writer *writer, const struct tracer_options *
 		return NULL;
 	}
 	tracer->tap = options->tap;
+	allow_many_descriptors();
 	if (start(tracer, options, error)) {
 		tear_down(tracer, &ignored);
 		return NULL;
 	}
 	return tracer;
+}
+
+/* A recording keeps the caps that it began with. A tap lasts for months, and gets the latest. */
+static void update_caps(struct tracer *tracer)
+{
+	for (size_t i = 0; i < tracer->samplers.count; i++) {
+		struct caps caps = sampler_caps(tracer->samplers.items[i]);
+
+		tracer->catalog.sensors.items[i].cap_w = caps.power_w;
+		tracer->catalog.sensors.items[i].clock_cap_mhz = caps.clock_mhz;
+	}
 }
 
 static void publish(struct tracer *tracer)
@@ -253,6 +276,7 @@ static void publish(struct tracer *tracer)
 	tallies[TALLY_COLLECTOR_CPU_NS] =
 		clock_read_ns(CLOCK_PROCESS_CPUTIME_ID) - tracer->first_cpu_ns;
 	if (!tracer->spool) {
+		update_caps(tracer);
 		tracer->tap.progress(tracer->tap.context, &tracer->catalog, complete_ns, tallies);
 		return;
 	}

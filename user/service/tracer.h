@@ -31,7 +31,10 @@ struct tracer_options {
 	const char *team;      /* the name under which it meets other ranks' tracers, or NULL */
 };
 
-/* When it returns, it is attached and sampling. The writer is its to use until it is stopped. */
+/*
+ * When it returns, it is attached and sampling. The writer is its to use until it is stopped. It
+ * raises this process's limit on descriptors, so fork a command first.
+ */
 struct tracer *tracer_start(struct writer *writer, const struct tracer_options *options,
 			    struct error *error);
 

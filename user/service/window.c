@@ -9,8 +9,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "analysis/analysis.h"
 #include "base/clock.h"
+#include "base/topic.h"
 
 /* A launch this close before a window shows that its first moments are not quiet. */
 #define AFTERMATH_NS (100 * NS_PER_MS)
@@ -101,8 +101,10 @@ static int feed_launch(struct time_window *window, struct analysis *analysis,
 
 	if (item->launch.start_ns >= share.until_ns || share.until_ns < window->from_ns)
 		return 0;
-	if (share.counts)
+	if (share.counts) {
 		item->standing = LAUNCH_CURRENT;
+		window->late_launches += item->launch.end_ns < share.from_ns - LATE_NS;
+	}
 	/* No window has had the time of one that comes late. */
 	if (share.counts && !item->had_parts)
 		share.from_ns =
@@ -133,23 +135,13 @@ static int feed(struct time_window *window, struct analysis *analysis)
 	return 0;
 }
 
-/* Before the window moves on: those that end in a time that is dealt with. */
-static uint64_t count_late(const struct time_window *window)
-{
-	uint64_t late = 0;
-
-	array_for_each(item, &window->held.launches)
-		late += item->standing == LAUNCH_NEW &&
-			item->launch.end_ns < horizon_ns(window, &item->launch) - LATE_NS;
-	return late;
-}
-
-static void withdraw_warning(struct profile *profile, const char *code, const char *subject)
+static void withdraw_warning(struct profile *profile, const char *code, const char *sensor)
 {
 	size_t kept = 0;
 
 	array_for_each(warning, &profile->warnings) {
-		if (strcmp(warning->code, code) != 0 || !strstr(warning->message, subject)) {
+		if (strcmp(warning->code, code) != 0 ||
+		    !topic_is_device(warning->message, sensor)) {
 			profile->warnings.items[kept++] = *warning;
 			continue;
 		}
@@ -176,6 +168,20 @@ static bool review_sensor(struct time_window *window, size_t id, const struct co
 			    sensor->id, (double)coverage->longest_step_ns / NS_PER_S);
 }
 
+/* A launch from just before the window is fed for its aftermath alone, and leaves such a row. */
+static void drop_empty_rows(struct profile *profile)
+{
+	size_t kept = 0;
+
+	array_for_each(row, &profile->rows) {
+		if (row->calls || row->time_s > 0 || row->energy_j != 0)
+			profile->rows.items[kept++] = *row;
+		else
+			profile_row_free(row);
+	}
+	profile->rows.count = kept;
+}
+
 static bool is_vacant(const struct time_window *window)
 {
 	for (uint32_t id = 0; id < window->catalog.processes.count; id++) {
@@ -187,21 +193,21 @@ static bool is_vacant(const struct time_window *window)
 
 static bool attribute(struct time_window *window, const struct coverage *coverages)
 {
-	struct analysis_options options = {
-		.by = BY_CELL,
-		.baseline_w = window->baseline_w > 0 ? window->baseline_w : NAN,
-		.rested_w = window->rested_w.items,
-		.vacant = is_vacant(window),
-		.adjoining = true,
-		.focus.details.histograms = true,
-	};
-	struct analysis *analysis = analysis_new(&window->catalog, &options);
-	bool done =
-		analysis && !feed(window, analysis) && !analysis_finish(analysis, &window->profile);
+	struct analysis_options options = window->analysis;
+	struct analysis *analysis;
+	bool done;
 
+	options.rested_w = window->rested_w.items;
+	options.vacant = is_vacant(window);
+	options.adjoining = true;
+	analysis = analysis_new(&window->catalog, &options);
+	done = analysis && !feed(window, analysis) && !analysis_finish(analysis, &window->profile);
 	analysis_free(analysis);
+	drop_empty_rows(&window->profile);
+	window->tallies[TALLY_LOST_LAUNCHES] += window->held.lost.launches;
+	window->tallies[TALLY_LOST_SAMPLES] += window->held.lost.samples;
 	for (int i = 0; i < TALLY_COUNT; i++)
-		window->profile.tallies[i] += window->notes.tallies[i];
+		window->profile.tallies[i] += window->tallies[i];
 	for (size_t i = 0; done && i < window->profile.sensors.count; i++)
 		done = review_sensor(window, i, &coverages[i]);
 	return done &&
@@ -234,7 +240,7 @@ bool time_window_analyse(struct time_window *window, int64_t until_ns, bool last
 	if (held->samples.count)
 		qsort(held->samples.items, held->samples.count, sizeof(struct sample),
 		      sample_by_time);
-	window->late_launches = count_late(window);
+	window->late_launches = 0;
 	window->catalog = bundle_catalog(held, &window->node);
 	window->catalog.start_ns = window->from_ns = window->until_ns;
 	window->catalog.end_ns = window->until_ns = until_ns;
@@ -250,8 +256,13 @@ bool time_window_forget(struct time_window *window)
 	bool whole = bundle_note_processes(&rest, held, window->until_ns - LINGER_NS);
 
 	profile_free(&window->profile);
-	profile_free(&window->notes);
-	window->profile = window->notes = (struct profile){ 0 };
+	warnings_free(&window->notes);
+	window->profile = (struct profile){ 0 };
+	memset(window->tallies, 0, sizeof(window->tallies));
+	/* They are counted, but later windows lack them too. */
+	if (held->lost.until_ns >= window->until_ns)
+		rest.lost = (struct losses){ .from_ns = held->lost.from_ns,
+					     .until_ns = held->lost.until_ns };
 	array_for_each(item, &held->launches) {
 		enum standing standing =
 			item->standing == LAUNCH_CURRENT ? LAUNCH_COUNTED : item->standing;
@@ -279,6 +290,11 @@ bool time_window_saw(const struct time_window *window, uint32_t process)
 	       window->catalog.processes.items[process].start_ns < window->until_ns;
 }
 
+bool time_window_has_losses(const struct time_window *window)
+{
+	return window->held.lost.until_ns && window->held.lost.from_ns < window->until_ns;
+}
+
 bool time_window_ends_quietly(const struct time_window *window)
 {
 	array_for_each(item, &window->held.launches) {
@@ -293,7 +309,7 @@ void time_window_free(struct time_window *window)
 {
 	bundle_free(&window->held);
 	profile_free(&window->profile);
-	profile_free(&window->notes);
+	warnings_free(&window->notes);
 	array_free(&window->read_ns);
 	array_free(&window->begun_ns);
 	array_free(&window->rested_w);

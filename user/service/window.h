@@ -2,21 +2,21 @@
 #ifndef SERVICE_WINDOW_H
 #define SERVICE_WINDOW_H
 
-#include "base/profile.h"
+#include "analysis/analysis.h"
 #include "service/bundle.h"
 
-/* Set `node` and `until_ns`, the time to begin at, in a zeroed one. */
+/* Set `node`, `analysis` and `until_ns`, the time to begin at, in a zeroed one. */
 struct time_window {
-	struct catalog node; /* borrowed: the host, its sensors and its GPUs */
-	/* The tracer's tallies for this time, and its warnings, which may name anyone's process. */
-	struct profile notes;
-	struct bundle held; /* what has come, for this window and later ones */
+	struct catalog node; /* borrowed: the host, its sensors and GPUs, and the regions */
+	struct analysis_options analysis;
+	int64_t tallies[TALLY_COUNT]; /* the tracer's, for this time */
+	warning_array notes;          /* its warnings, which may name anyone's process */
+	struct bundle held;           /* what has come, for this window and later ones */
 	int64_t from_ns, until_ns;
-	double baseline_w; /* per sensor; 0 to find it */
 
 	/* From time_window_analyse() to time_window_forget(). */
 	struct catalog catalog;
-	struct profile profile; /* BY_CELL, with histograms, and the notes' tallies */
+	struct profile profile; /* with the tallies, which gain what `held` had no room for */
 	uint64_t late_launches; /* that came after the window that they ran in */
 
 	/* By sensor. */
@@ -25,7 +25,7 @@ struct time_window {
 	ARRAY(double) rested_w;
 };
 
-/* What there is after each interval. */
+/* What the daemon has after each interval. Its profiles are BY_CELL, with histograms. */
 struct turn {
 	struct time_window *latest; /* the interval itself */
 	/*
@@ -41,11 +41,14 @@ struct turn {
  * These two are false when memory runs out.
  */
 bool time_window_analyse(struct time_window *window, int64_t until_ns, bool last);
-/* Drops the profile, the notes, and all that no later window needs. */
+/* Drops the profile, tallies and notes, and all that no later window needs. */
 bool time_window_forget(struct time_window *window);
 
 /* Whether that process of the window's catalog had a GPU open in it. */
 bool time_window_saw(const struct time_window *window, uint32_t process);
+
+/* Whether something of its time found no room. */
+bool time_window_has_losses(const struct time_window *window);
 
 /* Whether no kernel ran in its last moments. */
 bool time_window_ends_quietly(const struct time_window *window);

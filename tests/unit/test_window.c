@@ -1,0 +1,309 @@
+/* Windows of time, as the daemon and the live view take them. */
+#include "service/live.h"
+#include "world.h"
+
+static void turn(struct world *world, int until_ms, bool last)
+{
+	const struct profile *profile = &world->window.profile;
+
+	assert_true(time_window_analyse(&world->window, at_ms(until_ms), last));
+	array_for_each(row, &profile->rows)
+		assert_true(profile_row_add(&world->row, row));
+	array_for_each(warning, &profile->warnings) {
+		assert_string_not_equal(warning->code, "counter_stuck");
+		assert_string_not_equal(warning->code, "baseline_assumed");
+	}
+	world->baseline_w = profile->sensors.items[0].baseline_w;
+	world->sensor_j += profile->sensors.items[0].energy_j;
+	assert_int_equal(world->window.late_launches, 0);
+	assert_true(time_window_forget(&world->window));
+}
+
+static void expect_the_truth(struct world *world, uint64_t calls)
+{
+	assert_int_equal(world->row.calls, calls);
+	assert_int_equal(world->row.histograms.duration_us.count, calls);
+	assert_float_equal(world->row.time_s, 8, 0.01);
+	assert_float_equal(world->row.unmeasured_s, 0, 0.01);
+	assert_float_equal(world->row.energy_j, 8 * (KERNEL_W + IDLE_W / 2.0), 10);
+	assert_float_equal(world->sensor_j, 10 * IDLE_W + 8 * KERNEL_W, 1e-3);
+	assert_int_equal(world->window.held.launches.count, 0);
+	profile_row_free(&world->row);
+	time_window_free(&world->window);
+}
+
+static void windows_add_up_wherever_they_are_cut(void **state)
+{
+	struct world world;
+
+	(void)state;
+	for (unsigned int seed = 1; seed <= 5; seed++) {
+		unsigned int random = seed;
+
+		begin(&world);
+		sample(&world, 0, 10001);
+		for (int ms = 1000; ms < 9000; ms += 80)
+			launch(&world, ms, ms + 80, LAUNCH_NEW);
+		for (int ms = 900; ms < 10000; ms += 1 + rand_r(&random) % 1500)
+			turn(&world, ms, false);
+		turn(&world, 10001, true);
+		expect_the_truth(&world, 100);
+	}
+}
+
+static void launches_wait_for_a_read_that_hangs(void **state)
+{
+	struct world world;
+
+	(void)state;
+	begin(&world);
+	sample(&world, 0, 2500);
+	sample(&world, 7300, 10001);
+	for (int ms = 1000; ms < 9000; ms += 80)
+		launch(&world, ms, ms + 80, LAUNCH_NEW);
+	for (int ms = 900; ms < 10000; ms += 1000)
+		turn(&world, ms, false);
+	turn(&world, 10001, true);
+	expect_the_truth(&world, 100);
+}
+
+static void a_kernel_told_in_parts_and_then_whole_counts_once(void **state)
+{
+	struct world world;
+
+	(void)state;
+	begin(&world);
+	sample(&world, 0, 10001);
+	turn(&world, 900, false);
+	for (int ms = 1000; ms < 8000; ms += 1000) {
+		launch(&world, ms, ms + 1000, LAUNCH_PART);
+		turn(&world, ms + 1000, false);
+	}
+	launch(&world, 1000, 9000, LAUNCH_NEW);
+	turn(&world, 10001, true);
+	assert_int_equal(world.row.histograms.energy_mj.count, 0);
+	assert_int_equal(world.row.histograms.power_w.count, 0);
+	expect_the_truth(&world, 1);
+}
+
+static void a_launch_after_its_window_is_counted_as_late(void **state)
+{
+	struct world world;
+
+	(void)state;
+	begin(&world);
+	sample(&world, 0, 3000);
+	turn(&world, 2000, false);
+	launch(&world, 1000, 1500, LAUNCH_NEW);
+	assert_true(time_window_analyse(&world.window, at_ms(3000), false));
+	assert_int_equal(world.window.late_launches, 1);
+	assert_float_equal(world.window.profile.rows.items->unmeasured_s, 0.5, 1e-6);
+	assert_true(world.window.profile.rows.items->energy_high_j > 0.5 * KERNEL_W);
+	time_window_free(&world.window);
+}
+
+static void the_time_of_a_sensor_that_stays_silent_is_unmeasured(void **state)
+{
+	struct world world;
+
+	(void)state;
+	begin(&world);
+	sample(&world, 0, 2001);
+	for (int ms = 1000; ms < 9000; ms += 80)
+		launch(&world, ms, ms + 80, LAUNCH_NEW);
+	for (int ms = 900; ms < 40000; ms += 3000) {
+		assert_true(time_window_analyse(&world.window, at_ms(ms), false));
+		array_for_each(row, &world.window.profile.rows)
+			assert_true(profile_row_add(&world.row, row));
+		assert_true(time_window_forget(&world.window));
+	}
+	assert_int_equal(world.row.calls, 100);
+	assert_float_equal(world.row.time_s, 1, 0.01);
+	assert_float_equal(world.row.unmeasured_s, 7, 0.01);
+	assert_true(world.row.energy_high_j > 8 * (KERNEL_W + IDLE_W / 2.0));
+	profile_row_free(&world.row);
+	time_window_free(&world.window);
+}
+
+/* Ten times a second, of a steady power. Returns the count that it has reached. */
+static uint64_t sample_slowly(struct world *world, int from_ms, int until_ms, uint64_t count,
+			      int power_w)
+{
+	for (int ms = from_ms; ms < until_ms; ms += 100, count += 100 * (uint64_t)power_w) {
+		struct sample one = sample_bare(0);
+
+		one.time_ns = one.device_ns = at_ms(ms);
+		one.count = count;
+		assert_true(array_push(&world->window.held.samples, one));
+	}
+	return count;
+}
+
+static void a_cpu_loses_nothing_between_windows(void **state)
+{
+	struct sensor cpu = { .label = "c", .kind = "cpu", .joules_per_count = 1e-3 };
+	struct world world;
+
+	(void)state;
+	begin(&world);
+	world.window.node.sensors.items = &cpu;
+	world.window.node.gpus.count = 0;
+	sample_slowly(&world, 0, 10001, 1, 60);
+	for (int ms = 970; ms < 10000; ms += 1010)
+		turn(&world, ms, false);
+	turn(&world, 10001, true);
+	assert_float_equal(world.sensor_j, 600, 1e-3);
+	time_window_free(&world.window);
+}
+
+static void a_higher_rest_is_believed_of_a_vacant_node_only(void **state)
+{
+	struct world world;
+
+	(void)state;
+	begin(&world);
+	sample_slowly(&world, 3000, 9000, sample_slowly(&world, 0, 3000, 1, 40), IDLE_W);
+	turn(&world, 3001, false);
+	assert_float_equal(world.baseline_w, 40, 1);
+	assert_true(bundle_note_process(&world.window.held, &world.catalog, 0, at_ms(5000)));
+	turn(&world, 6000, false);
+	assert_float_equal(world.baseline_w, 40, 1);
+	turn(&world, 9000, false);
+	assert_float_equal(world.baseline_w, IDLE_W, 1);
+	time_window_free(&world.window);
+}
+
+static void a_late_launch_counts_once_though_it_waits_for_its_sensor(void **state)
+{
+	uint64_t late = 0;
+	struct world world;
+
+	(void)state;
+	begin(&world);
+	sample(&world, 0, 2000);
+	sample(&world, 6000, 7000);
+	turn(&world, 2000, false);
+	launch(&world, 1000, 1500, LAUNCH_NEW);
+	for (int ms = 3000; ms <= 7000; ms += 1000) {
+		assert_true(time_window_analyse(&world.window, at_ms(ms), false));
+		late += world.window.late_launches;
+		assert_true(time_window_forget(&world.window));
+	}
+	assert_int_equal(late, 1);
+	time_window_free(&world.window);
+}
+
+static void a_stuck_counter_is_told_though_another_s_label_begins_its_own(void **state)
+{
+	struct sensor cpus[] = { { .label = "cpu1", .kind = "cpu", .joules_per_count = 1 },
+				 { .label = "cpu1/dram", .kind = "cpu", .joules_per_count = 1 } };
+	const warning_array *warnings;
+	struct world world;
+
+	(void)state;
+	begin(&world);
+	world.window.node =
+		(struct catalog){ .hosts = world.catalog.hosts, .sensors = { cpus, 2 } };
+	sample_slowly(&world, 0, 2000, 1, 0);
+	/* The first is merely slow. */
+	for (size_t i = 1; i < world.window.held.samples.count; i++)
+		world.window.held.samples.items[i].sensor = 1;
+	assert_true(time_window_analyse(&world.window, at_ms(2000), false));
+	warnings = &world.window.profile.warnings;
+	assert_int_equal(warnings->count, 1);
+	assert_string_equal(warnings->items->code, "counter_stuck");
+	assert_non_null(strstr(warnings->items->message, "cpu1/dram"));
+	time_window_free(&world.window);
+}
+
+static void what_finds_no_room_is_counted_once_and_marks_its_own_time(void **state)
+{
+	struct launch one = { .start_ns = at_ms(1500), .end_ns = at_ms(2500) };
+	struct world world;
+
+	(void)state;
+	begin(&world);
+	sample(&world, 0, 4000);
+	bundle_offer_launch(&world.window.held, &world.catalog, &one, LAUNCH_NEW, 0);
+	for (int second = 1; second <= 4; second++) {
+		assert_true(time_window_analyse(&world.window, at_ms(1000 * second), false));
+		assert_int_equal(world.window.profile.tallies[TALLY_LOST_LAUNCHES], second == 1);
+		assert_int_equal(time_window_has_losses(&world.window), second == 2 || second == 3);
+		assert_true(time_window_forget(&world.window));
+	}
+	time_window_free(&world.window);
+}
+
+struct shown {
+	struct profile_row sum;
+	int intervals, strange_rows;
+};
+
+/* On the view's thread, where an assertion could not end the test. */
+static void add_interval(void *context, const struct interval *interval)
+{
+	struct shown *shown = context;
+
+	shown->intervals += !interval->partial;
+	array_for_each(row, &interval->profile->rows)
+		shown->strange_rows += !profile_row_add(&shown->sum, row) || row->time_s == 0 ||
+				       strcmp(row->name, "solve") != 0;
+}
+
+static void live_intervals_add_up_with_a_slow_sensor(void **state)
+{
+	struct shown shown = { 0 };
+	struct live *live = live_start(
+		&(struct live_options){ .analysis = { .by = BY_REGION, .baseline_w = IDLE_W },
+					.interval_ns = 250 * NS_PER_MS,
+					.show = add_interval,
+					.context = &shown });
+	char *region = "solve";
+	struct world world;
+
+	(void)state;
+	begin(&world);
+	world.catalog.regions.items = &region;
+	world.catalog.regions.count = 1;
+	for (int ms = 0; ms < 10000; ms += 100) {
+		struct sample one = sample_at(ms);
+
+		live_add_sample(live, &one);
+	}
+	for (int ms = 1000; ms < 9000; ms += 16) {
+		struct launch one = { .start_ns = at_ms(ms),
+				      .end_ns = at_ms(ms + 16),
+				      .region = 1 };
+
+		live_add_launches(live, &world.catalog, &one, 1);
+	}
+	/* Nothing is due until the trace has a start. */
+	world.catalog.start_ns = ORIGIN_NS;
+	world.catalog.end_ns = at_ms(10000);
+	live_advance(live, &world.catalog, world.catalog.end_ns);
+	live_stop(live);
+	assert_int_equal(shown.intervals, 40);
+	assert_float_equal(shown.sum.energy_j, 8 * (KERNEL_W + IDLE_W / 2.0), 10);
+	assert_int_equal(shown.sum.calls, 500);
+	assert_int_equal(shown.strange_rows, 0);
+	profile_row_free(&shown.sum);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(windows_add_up_wherever_they_are_cut),
+		cmocka_unit_test(launches_wait_for_a_read_that_hangs),
+		cmocka_unit_test(a_kernel_told_in_parts_and_then_whole_counts_once),
+		cmocka_unit_test(a_launch_after_its_window_is_counted_as_late),
+		cmocka_unit_test(the_time_of_a_sensor_that_stays_silent_is_unmeasured),
+		cmocka_unit_test(a_cpu_loses_nothing_between_windows),
+		cmocka_unit_test(a_higher_rest_is_believed_of_a_vacant_node_only),
+		cmocka_unit_test(a_late_launch_counts_once_though_it_waits_for_its_sensor),
+		cmocka_unit_test(a_stuck_counter_is_told_though_another_s_label_begins_its_own),
+		cmocka_unit_test(what_finds_no_room_is_counted_once_and_marks_its_own_time),
+		cmocka_unit_test(live_intervals_add_up_with_a_slow_sensor),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
