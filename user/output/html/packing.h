@@ -9,7 +9,7 @@
 
 /* Defines `name` as the text of a page that `assemble` has made. */
 #define PACKING_TEMPLATE(name, file)                                                               \
-	extern const char name[];                                                                  \
+	extern const char(name)[];                                                                 \
 	__asm__(".pushsection .rodata\n" #name ": .incbin \"" TEMPLATES "/" file "\"\n"            \
 		".byte 0\n"                                                                        \
 		".popsection")
