@@ -1,12 +1,15 @@
 """What all the formats and the commands that write them must agree on."""
 
+import os
 import shlex
 import shutil
+import subprocess
 
 import pytest
 from cases import setting
 from planted import by_key, sheet, table
-from recordings import COOL, HOT, MS, kernels_csv, record, refusal, report, run, sql, succeed
+from recordings import (COOL, HOT, MS, PROGRAM, kernels_csv, record, refusal, report, run, sql,
+                        succeed)
 from timelines import Perfetto, export
 
 
@@ -43,6 +46,19 @@ def test_lost_host_events_show_in_every_format(tmp_path):
     assert "MPI calls: 31." in table(path)
     assert "lost host events: 31" in run("report", path, "--format", "csv").stderr
     assert "lost host events: 31" in Perfetto(export(path, "perfetto")).instants[0]
+
+
+def test_each_section_counts_the_rows_that_a_terminal_does_not_get(tmp_path):
+    path = record(tmp_path, kernels="start_ms,end_ms,name\n" + "".join(
+        f"{200 + 5 * i},{204 + 5 * i},k{i}\n" for i in range(35)))
+    screen, terminal = os.openpty()
+    with subprocess.Popen([PROGRAM, "report", path, "--waits"], stdout=terminal):
+        os.close(terminal)
+        text = b""
+        while b"Lost" not in text:
+            text += os.read(screen, 65536)
+    os.close(screen)
+    assert text.count(b"... and 5 more") == 2
 
 
 @pytest.mark.parametrize("command, copies", [("report", 1), ("compare", 2)])
