@@ -1,15 +1,7 @@
 /* The books, on traces small enough to work out by hand and on senseless ones. */
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
-#include <string.h>
-
 #include "../../tools/accuracy/random.h"
-#include "analysis/analysis.h"
 #include "analysis/windows.h"
+#include "analysis_fixture.h"
 
 #define IDLE_W 100
 #define MJ 1e-3 /* a count */
@@ -30,9 +22,6 @@ struct trace {
 	struct analysis_hooks hooks;
 };
 
-static struct catalog catalog;
-static struct profile profile;
-
 static int set_up(void **state)
 {
 	bool ok = array_push(&catalog.sensors, ((struct sensor){ .joules_per_count = MJ })) &&
@@ -49,22 +38,6 @@ static int set_up(void **state)
 		     array_push(&catalog.kernels, ((struct kernel){ .name = strdup(name) }));
 	}
 	return !ok;
-}
-
-static int tear_down(void **state)
-{
-	(void)state;
-	catalog_free(&catalog);
-	profile_free(&profile);
-	catalog = (struct catalog){ 0 };
-	profile = (struct profile){ 0 };
-	return 0;
-}
-
-static void assert_near(double value, double expected, double tolerance)
-{
-	if (!(fabs(value - expected) <= tolerance))
-		fail_msg("%.9g is not within %g of %.9g", value, tolerance, expected);
 }
 
 static void assert_books_balance(void)
@@ -134,15 +107,6 @@ static const struct profile_sensor *analyse(const struct trace *trace)
 	return profile.sensors.items;
 }
 
-static const struct profile_row *row_of(const char *key)
-{
-	array_for_each(row, &profile.rows)
-		if (strcmp(row->key, key) == 0)
-			return row;
-	fail_msg("no row %s", key);
-	abort();
-}
-
 struct seen {
 	struct charge charges[3]; /* the last of each kernel */
 	uint64_t calls;           /* in scope */
@@ -166,14 +130,6 @@ static void see_window(void *context, const struct sensor_window *window)
 	assert_true(!seen->windows++ || window->start_ns == seen->window_end_ns);
 	seen->window_end_ns = window->end_ns;
 	seen->windows_j += isnan(window->energy_j) ? 0 : window->energy_j;
-}
-
-static bool warned(const char *code)
-{
-	array_for_each(warning, &profile.warnings)
-		if (strcmp(warning->code, code) == 0)
-			return true;
-	return false;
 }
 
 static void test_twin_gpus_halve_the_baseline_and_a_neighbour_pays_its_own(void **state)

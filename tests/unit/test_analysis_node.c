@@ -1,15 +1,7 @@
 /* CPU and node energy by region and job, and the comparison of sensors, on planted powers. */
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
-#include <string.h>
-
 #include "../../tools/accuracy/random.h"
-#include "analysis/analysis.h"
 #include "analysis/trend.h"
+#include "analysis_fixture.h"
 #include "base/clock.h"
 
 #define MAX_SENSORS 8
@@ -27,25 +19,6 @@ struct event {
 	int start_ms, end_ms;
 	uint32_t region, process;
 };
-
-static struct catalog catalog;
-static struct profile profile;
-
-static int tear_down(void **state)
-{
-	(void)state;
-	catalog_free(&catalog);
-	profile_free(&profile);
-	catalog = (struct catalog){ 0 };
-	profile = (struct profile){ 0 };
-	return 0;
-}
-
-static void assert_near(double value, double expected, double tolerance)
-{
-	if (!(fabs(value - expected) <= tolerance))
-		fail_msg("%.9g is not within %g of %.9g", value, tolerance, expected);
-}
 
 static void describe(const struct planted *sensors, int length_ms)
 {
@@ -116,19 +89,7 @@ static void analyse(const struct planted *sensors, const struct event *event, en
 
 static const struct surroundings *around(const char *key)
 {
-	array_for_each(row, &profile.rows)
-		if (!strcmp(row->key, key))
-			return &row->around;
-	fail_msg("there is no row %s", key);
-	return &profile.rows.items->around;
-}
-
-static bool warns(const char *code)
-{
-	array_for_each(warning, &profile.warnings)
-		if (!strcmp(warning->code, code))
-			return true;
-	return false;
+	return &row_of(key)->around;
 }
 
 static double socket_w(double time_s)
@@ -178,7 +139,7 @@ static void test_a_region_gets_each_domain_once(void **state)
 	assert_near(brief->low_j, 0, 0);
 	assert_near(brief->high_j, 70, 1e-3);
 	assert_int_equal(profile.rows.count, 2);
-	assert_false(warns("rows_overlap"));
+	assert_false(warned("rows_overlap"));
 	for (size_t i = 0; i < profile.sensors.count; i++)
 		assert_int_equal(profile.sensors.items[i].in_rows, i < 2 || i == 4);
 }
@@ -200,7 +161,7 @@ static void test_a_job_stays_from_its_start_to_its_last_kernel(void **state)
 	assert_near(around("b")->domains[DOMAIN_NODE].energy_j, 1050, 1e-3);
 	assert_near(around("a")->overlapped_s, 0.5, 1e-9);
 	assert_near(around("b")->overlapped_s, 0.5, 1e-9);
-	assert_true(warns("rows_overlap"));
+	assert_true(warned("rows_overlap"));
 }
 
 static double nothing_w(double time_s)
@@ -363,7 +324,7 @@ static void test_a_slow_average_is_not_taken_for_a_low_gain(void **state)
 	assert_near(profile.agreements.items->ratio, 1.2, 0.005);
 	assert_holds(profile.agreements.items->gain, 1.2, 0.15);
 	assert_holds(profile.agreements.items->delay_s, 1.5, 0.3);
-	assert_true(warns("counter_disagrees"));
+	assert_true(warned("counter_disagrees"));
 }
 
 static void test_a_trend_keeps_a_week_in_its_bins(void **state)

@@ -48,7 +48,6 @@ static void make_catalog(struct catalog *catalog, struct random *random)
 					  .job = i % 2 == 0 };
 
 		ok = array_push(&catalog->gpus, ((struct gpu){ .number = i, .sensor = i / 2 })) &&
-
 		     array_push(&catalog->kernels, ((struct kernel){ .name = strdup(name) })) &&
 		     array_push(&catalog->regions, strdup(name));
 	}
