@@ -222,6 +222,20 @@ static void test_unknown_energy_is_never_a_silent_zero(void **state)
 	assert_int_equal(row_of("a")->basis, BASIS_SHARED);
 }
 
+static void test_a_recording_without_readings_has_no_say_in_the_baseline(void **state)
+{
+	struct profile_sensor sum = { 0 };
+
+	(void)state;
+	assert_true(
+		profile_sensor_add(&sum, 0, analyse(&(struct trace){ .spoil = never_move }), 1));
+	assert_true(profile_sensor_add(&sum, 1, analyse(&(struct trace){ 0 }), 1));
+	assert_true(
+		profile_sensor_add(&sum, 2, analyse(&(struct trace){ .spoil = never_move }), 1));
+	assert_near(sum.baseline_w, IDLE_W, 1e-6);
+	assert_int_equal(sum.baseline_source, BASELINE_QUIET);
+}
+
 static uint64_t glitch(int ms, uint64_t count)
 {
 	static uint64_t stale;
@@ -409,6 +423,7 @@ int main(void)
 		TEST(test_a_rest_after_many_stretches_corrects_them_all),
 		TEST(test_time_outside_the_samples_is_clipped_and_named),
 		TEST(test_unknown_energy_is_never_a_silent_zero),
+		TEST(test_a_recording_without_readings_has_no_say_in_the_baseline),
 		TEST(test_bad_samples_leave_the_total_alone),
 		TEST(test_firmware_times_are_mapped_through_the_quickest_reads),
 		TEST(test_launches_that_pile_up_without_samples_go_unmeasured),

@@ -164,6 +164,30 @@ static void test_a_job_stays_from_its_start_to_its_last_kernel(void **state)
 	assert_true(warned("rows_overlap"));
 }
 
+static void test_a_row_of_several_recordings_has_all_their_nodes(void **state)
+{
+	struct profile_row sum = { 0 }, without_sensors = { .calls = 1, .time_s = 1 };
+
+	(void)state;
+	describe(node, 2000);
+	analyse(node, (struct event[]){ { 500, 1500, .region = 1 }, { 0 } }, BY_REGION);
+	assert_true(profile_row_add(&sum, row_of("a")) && profile_row_add(&sum, row_of("a")));
+	assert_near(sum.around.time_s, 2, 1e-9);
+	assert_near(sum.around.domains[DOMAIN_NODE].energy_j, 1000, 1e-3);
+	assert_int_equal(sum.around.domains[DOMAIN_NODE].basis, DOMAIN_MEASURED);
+	assert_true(profile_row_add(&sum, &without_sensors) && profile_row_add(&sum, row_of("a")));
+	assert_int_equal(sum.around.domains[DOMAIN_NODE].basis, DOMAIN_UNMEASURED);
+}
+
+static void test_a_part_without_launches_leaves_the_timing_alone(void **state)
+{
+	struct profile_row sum = { .calls = 1, .time_s = 1, .timing = ROW_POLLED };
+
+	(void)state;
+	assert_true(profile_row_add(&sum, &(struct profile_row){ .around.time_s = 1 }));
+	assert_int_equal(sum.timing, ROW_POLLED);
+}
+
 static double nothing_w(double time_s)
 {
 	return 0 * time_s;
@@ -349,6 +373,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		TEST(test_a_region_gets_each_domain_once),
 		TEST(test_a_job_stays_from_its_start_to_its_last_kernel),
+		TEST(test_a_row_of_several_recordings_has_all_their_nodes),
+		TEST(test_a_part_without_launches_leaves_the_timing_alone),
 		TEST(test_a_frozen_socket_makes_the_sum_unknown),
 		TEST(test_meters_find_their_gpus_and_their_errors),
 		TEST(test_gpus_that_work_alike_are_compared_as_a_sum),

@@ -93,11 +93,18 @@ static bool add_details(struct profile_row *sum, const struct profile_row *part)
 	       distribution_merge(&sum->waits.delay_us, &part->waits.delay_us);
 }
 
+static bool has_launches(const struct profile_row *row)
+{
+	return row->calls || row->time_s > 0;
+}
+
 bool profile_row_add(struct profile_row *sum, const struct profile_row *part)
 {
-	bool first = !sum->calls && sum->time_s == 0;
+	bool first = !has_launches(sum);
 
-	sum->timing = first || sum->timing == part->timing ? part->timing : ROW_MIXED;
+	surroundings_add(&sum->around, &part->around, first && sum->around.time_s == 0);
+	if (first || has_launches(part))
+		sum->timing = first || sum->timing == part->timing ? part->timing : ROW_MIXED;
 	sum->basis = MAX(sum->basis, part->basis);
 	sum->grid_least = first ? part->grid_least : MIN(sum->grid_least, part->grid_least);
 	sum->grid_most = MAX(sum->grid_most, part->grid_most);
@@ -117,13 +124,24 @@ bool profile_row_add(struct profile_row *sum, const struct profile_row *part)
 	return add_details(sum, part);
 }
 
+static void add_baseline(struct profile_sensor *sum, double sum_s,
+			 const struct profile_sensor *part, double part_s)
+{
+	if (!profile_sensor_has_energy(sum)) {
+		sum->baseline_w = part->baseline_w;
+		sum->baseline_source = part->baseline_source;
+	} else if (profile_sensor_has_energy(part)) {
+		if (sum_s + part_s > 0)
+			sum->baseline_w = (sum->baseline_w * sum_s + part->baseline_w * part_s) /
+					  (sum_s + part_s);
+		sum->baseline_source = MAX(sum->baseline_source, part->baseline_source);
+	}
+}
+
 bool profile_sensor_add(struct profile_sensor *sum, double sum_s, const struct profile_sensor *part,
 			double part_s)
 {
-	if (sum_s + part_s > 0)
-		sum->baseline_w =
-			(sum->baseline_w * sum_s + part->baseline_w * part_s) / (sum_s + part_s);
-	sum->baseline_source = MAX(sum->baseline_source, part->baseline_source);
+	add_baseline(sum, sum_s, part, part_s);
 	/* An idle sensor is read seldom, which says nothing of its step. */
 	sum->period_ms = MIN(sum->period_ms ?: part->period_ms, part->period_ms ?: sum->period_ms);
 	sum->energy_j += part->energy_j;
