@@ -269,6 +269,33 @@ static void test_bad_samples_leave_the_total_alone(void **state)
 	assert_int_equal(profile.tallies[TALLY_LOST_SAMPLES], 1);
 }
 
+static uint64_t stall_and_catch_up(int ms, uint64_t count)
+{
+	return ms > 400 && ms < 1400 ? 5000000 + 400 * IDLE_W : count;
+}
+
+/* It never shows the 100 J at rest and the 150 J of the kernel. */
+static uint64_t stall_and_go_on(int ms, uint64_t count)
+{
+	return ms < 1400 ? stall_and_catch_up(ms, count) : count - 250000;
+}
+
+static void test_what_a_stalled_counter_missed_is_unknown(void **state)
+{
+	struct trace trace = { .runs = { { 600, 1100, 300 } },
+			       .until_ms = 2000,
+			       .spoil = stall_and_go_on };
+
+	(void)state;
+	assert_near(analyse(&trace)->measured_s, 1, 0.01);
+	assert_false(profile_row_has_energy(row_of("a")));
+	assert_true(warned("unmeasured_time") && row_of("a")->energy_high_j >= 175);
+
+	trace.spoil = stall_and_catch_up;
+	assert_near(analyse(&trace)->energy_j, 350, 1e-6);
+	assert_false(warned("unmeasured_time"));
+}
+
 static void test_firmware_times_are_mapped_through_the_quickest_reads(void **state)
 {
 	enum {
@@ -425,6 +452,7 @@ int main(void)
 		TEST(test_unknown_energy_is_never_a_silent_zero),
 		TEST(test_a_recording_without_readings_has_no_say_in_the_baseline),
 		TEST(test_bad_samples_leave_the_total_alone),
+		TEST(test_what_a_stalled_counter_missed_is_unknown),
 		TEST(test_firmware_times_are_mapped_through_the_quickest_reads),
 		TEST(test_launches_that_pile_up_without_samples_go_unmeasured),
 		TEST(test_charges_follow_a_baseline_that_is_found_late),

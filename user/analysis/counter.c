@@ -2,7 +2,8 @@
  * A bad read and a reset look alike until the next value arrives. So the newest value is held
  * back: if its successor continues from it, it is accepted; if the successor continues from the
  * value before it instead, it was a glitch and the total is unharmed. Across a reset the energy of
- * one interval is unknown, and is left out rather than guessed.
+ * one interval is unknown, and is left out rather than guessed. So is that of a stall, unless the
+ * counter catches up after it.
  */
 #include "analysis/counter.h"
 
@@ -15,6 +16,9 @@
 #define OTHER_LIMIT_W 1e6
 /* A value may be this old when it is read: the slowest counters step ten times a second. */
 #define STALE_S 0.1
+/* A GPU's counter that stands still this long, and then shows less power than this, lost count. */
+#define STALL_S 0.5
+#define GPU_LEAST_W 20
 
 void counter_init(struct counter *counter, const struct sensor *sensor)
 {
@@ -23,17 +27,32 @@ void counter_init(struct counter *counter, const struct sensor *sensor)
 	*counter = (struct counter){
 		.joules_per_count = sensor->joules_per_count,
 		.limit_w = is_gpu ? GPU_LIMIT_W : OTHER_LIMIT_W,
+		.least_w = is_gpu ? GPU_LEAST_W : 0,
 	};
+}
+
+static double joules_between(const struct counter *counter, const struct counter_value *from,
+			     const struct counter_value *to)
+{
+	return (double)(to->count - from->count) * counter->joules_per_count;
 }
 
 static bool continues(const struct counter *counter, const struct counter_value *from,
 		      const struct counter_value *to)
 {
 	double elapsed_s = (double)(to->time_ns - from->time_ns) / NS_PER_S;
-	double energy_j = (double)(to->count - from->count) * counter->joules_per_count;
+	double energy_j = joules_between(counter, from, to);
 
 	return from->valid && to->count >= from->count && energy_j >= 0 &&
 	       energy_j <= counter->limit_w * (elapsed_s + STALE_S);
+}
+
+static bool lost_count(const struct counter *counter, const struct counter_value *from,
+		       const struct counter_value *to)
+{
+	double stood_s = (double)(to->unmoved_ns - from->time_ns) / NS_PER_S;
+
+	return stood_s >= STALL_S && joules_between(counter, from, to) < counter->least_w * stood_s;
 }
 
 static void accept_held(struct counter *counter, struct reading *reading)
@@ -44,11 +63,11 @@ static void accept_held(struct counter *counter, struct reading *reading)
 		.time_ns = held->time_ns,
 		.device_ns = held->device_ns,
 		.unmoved_ns = held->unmoved_ns,
-		.restart = !continues(counter, &counter->accepted, held),
+		.restart = !continues(counter, &counter->accepted, held) ||
+			   lost_count(counter, &counter->accepted, held),
 	};
 	if (!reading->restart)
-		reading->energy_j =
-			(double)(held->count - counter->accepted.count) * counter->joules_per_count;
+		reading->energy_j = joules_between(counter, &counter->accepted, held);
 	else if (counter->accepted.valid)
 		counter->dropped++;
 	counter->accepted = *held;

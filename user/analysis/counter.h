@@ -19,9 +19,9 @@ struct counter_value {
 };
 
 struct counter {
-	double joules_per_count, limit_w;
+	double joules_per_count, limit_w, least_w;
 	struct counter_value accepted, held;
-	int64_t dropped; /* bad samples, and intervals lost to a reset */
+	int64_t dropped; /* bad samples, and intervals lost to a reset or a stall */
 };
 
 void counter_init(struct counter *counter, const struct sensor *sensor);
