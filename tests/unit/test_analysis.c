@@ -1,6 +1,8 @@
 /* The books, on traces small enough to work out by hand and on senseless ones. */
 #include "../../tools/accuracy/random.h"
+#include "analysis/regroup.h"
 #include "analysis/windows.h"
+#include "analysis/work.h"
 #include "analysis_fixture.h"
 
 #define IDLE_W 100
@@ -163,6 +165,31 @@ static void test_keys_name_the_host_only_if_there_are_several(void **state)
 	trace.by = BY_GPU;
 	analyse(&trace);
 	assert_near(row_of("n1:1")->energy_j, 105, 0.2);
+}
+
+static double whole_run_j(void)
+{
+	return work_measure(&(struct work_rule){ .amount = 1 }, &profile).energy_j;
+}
+
+static void test_a_sensor_with_only_the_runtimes_kernels_is_no_part_of_the_run(void **state)
+{
+	struct analysis_options summary = { .baseline_w = NAN };
+	struct trace trace = { .runs = { { 200, 500, 300 } }, .by = BY_CELL };
+
+	(void)state;
+	assert_true(array_push(&catalog.hosts, ((struct host){ .name = strdup("n1") })));
+	catalog.sensors.items->label = strdup("card");
+	for (int internal = 0; internal < 2; internal++) {
+		free(catalog.kernels.items->name);
+		catalog.kernels.items->name = strdup(internal ? INTERNAL_KERNEL_NAME : "a");
+		analyse(&trace);
+		assert_near(whole_run_j(), internal ? 0 : 190, 1e-6);
+		/* A summary does not store it. */
+		profile.sensors.items->worked = false;
+		assert_true(regroup(&profile, &catalog, &summary));
+		assert_near(whole_run_j(), internal ? 0 : 190, 1e-6);
+	}
 }
 
 static void test_a_gpu_that_never_rests_has_an_assumed_baseline(void **state)
@@ -446,6 +473,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		TEST(test_twin_gpus_halve_the_baseline_and_a_neighbour_pays_its_own),
 		TEST(test_keys_name_the_host_only_if_there_are_several),
+		TEST(test_a_sensor_with_only_the_runtimes_kernels_is_no_part_of_the_run),
 		TEST(test_a_gpu_that_never_rests_has_an_assumed_baseline),
 		TEST(test_a_rest_after_many_stretches_corrects_them_all),
 		TEST(test_time_outside_the_samples_is_clipped_and_named),

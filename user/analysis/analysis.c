@@ -124,6 +124,7 @@ static bool count_launch(struct analysis *analysis, const struct launch *launch,
 			       : reported_s(analysis, span->start_ns, span->end_ns);
 	double length_s = seconds(span->end_ns - span->start_ns);
 	double share = time_s < length_s ? time_s / length_s : 1;
+	struct usage *gpu = &analysis->gpus.items[launch->gpu];
 	uint32_t row = span->key.row;
 
 	if (row == ROW_OTHERS || !time_range_holds(analysis->range, span->start_ns, span->end_ns))
@@ -132,7 +133,8 @@ static bool count_launch(struct analysis *analysis, const struct launch *launch,
 		share = shared->counts;
 	analysis->rows.usages.items[row].uncounted_calls += is_piece(shared);
 	add_usage(&analysis->rows.usages.items[row], launch, time_s, share);
-	add_usage(&analysis->gpus.items[launch->gpu], launch, time_s, share);
+	add_usage(gpu, launch, time_s, share);
+	gpu->worked = gpu->worked || launch_is_work(analysis->catalog, launch);
 	return is_piece(shared) || !(details->histograms || details->waits) ||
 	       calls_add_launch(&analysis->rows.list.items[row].draft, launch, share, details);
 }

@@ -178,6 +178,16 @@ static bool add_sensor(struct ledger *ledger, struct sum *sums, struct profile *
 	return warn_of_sensor(ledger, out, profile) && watch_finish(&ledger->watch, out, profile);
 }
 
+static void mark_workers(const struct closing_input *input, struct profile *profile)
+{
+	for (size_t i = 0; i < input->catalog->gpus.count; i++) {
+		uint32_t sensor = input->catalog->gpus.items[i].sensor;
+
+		if (sensor != NO_SENSOR)
+			profile->sensors.items[sensor].worked |= input->gpus[i].worked;
+	}
+}
+
 static struct profile_row finish_row(const struct sum *sum, const struct usage *usage,
 				     double limit_w)
 {
@@ -289,6 +299,8 @@ bool closing_write(const struct closing_input *input, struct profile *profile)
 		sums[i].row = input->rows->list.items[i].draft;
 	for (size_t i = 0; ok && i < input->catalog->sensors.count; i++)
 		ok = add_sensor(input->ledgers[i], sums, profile);
+	if (ok)
+		mark_workers(input, profile);
 	ok = ok && attendance_finish(input->attendance, input->rows, profile) &&
 	     add_rows(input, sums, profile) && warn_of_unmeasured(input, profile) &&
 	     warn_of_overlap(profile) && crosscheck_write(input->ledgers, profile);

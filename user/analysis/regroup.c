@@ -1,6 +1,7 @@
 #include "analysis/regroup.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "analysis/rows.h"
 
@@ -21,18 +22,37 @@ const char *regroup_obstacle(const struct analysis_options *options)
 	return focus->details.transients ? "--transients" : NULL;
 }
 
+static struct launch launch_of(const struct profile_row *cell)
+{
+	return (struct launch){ .kernel = cell->cell.kernel,
+				.process = cell->cell.process,
+				.gpu = cell->cell.gpu };
+}
+
+/* A summary's sensors need not be in the catalog's order. */
+static void mark_worker(struct profile *profile, const struct catalog *catalog,
+			const struct profile_row *cell)
+{
+	const struct gpu *gpu = &catalog->gpus.items[cell->cell.gpu];
+	struct launch launch = launch_of(cell);
+
+	if (gpu->sensor == NO_SENSOR || !launch_is_work(catalog, &launch))
+		return;
+	array_for_each(sensor, &profile->sensors)
+		sensor->worked |= !strcmp(sensor->id, catalog->sensors.items[gpu->sensor].label) &&
+				  !strcmp(sensor->host, catalog->hosts.items[gpu->host].name);
+}
+
 static bool add_cell(struct rows *rows, const struct profile_row *cell)
 {
-	struct launch launch = { .kernel = cell->cell.kernel,
-				 .process = cell->cell.process,
-				 .gpu = cell->cell.gpu };
+	struct launch launch = launch_of(cell);
 	uint32_t index = rows_find(rows, &launch);
 	struct profile_row *sum;
 
 	if (index == ROW_NO_MEMORY)
 		return false;
 	sum = &rows->list.items[index].draft;
-	for (int basis = BASIS_MEASURED; basis <= BASIS_SHARED; basis++)
+	for (int basis = 0; basis < BASIS_COUNT; basis++)
 		sum->basis_s[basis] += cell->basis_s[basis];
 	if (rows->options->focus.details.histograms && !sum->filtered &&
 	    !power_levels_add(&rows->levels, &cell->levels))
@@ -60,6 +80,7 @@ bool regroup(struct profile *profile, const struct catalog *catalog,
 	bool stored = rows_init(&rows, catalog, options);
 
 	array_for_each(cell, &profile->rows) {
+		mark_worker(profile, catalog, cell);
 		stored = stored && add_cell(&rows, cell);
 		profile_row_free(cell);
 	}

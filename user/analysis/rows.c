@@ -34,15 +34,6 @@ bool rows_init(struct rows *rows, const struct catalog *catalog,
 	return add_row(rows, (struct row){ 0 });
 }
 
-uint64_t launch_items(const struct launch *launch)
-{
-	uint64_t plane = (uint64_t)launch->grid[0] * MAX(launch->grid[1], 1), items;
-
-	if (__builtin_mul_overflow(plane, MAX(launch->grid[2], 1), &items))
-		return INT64_MAX;
-	return MIN(items, INT64_MAX);
-}
-
 static unsigned int grid_size(uint64_t items)
 {
 	return items ? 64 - __builtin_clzll(items) : 0;

@@ -6,6 +6,7 @@
 #define ANALYSIS_ROWS_H
 
 #include "analysis/analysis.h"
+#include "analysis/launches.h"
 
 /* The first row takes everything that is out of scope. */
 #define ROW_OTHERS 0
@@ -17,6 +18,7 @@ struct usage {
 	uint64_t uncounted_calls; /* of those: another analysis counts them */
 	double time_s, whole_calls;
 	uint64_t grid_least, grid_most;
+	bool worked; /* only of a GPU: not all of them were the runtime's own */
 };
 
 struct row {
@@ -48,8 +50,6 @@ uint32_t rows_variant(const struct rows *rows, const struct launch *launch);
 bool rows_name(const struct rows *rows, const struct row *row, struct profile_row *result);
 void rows_free(struct rows *rows);
 
-/* 0 if unknown. */
-uint64_t launch_items(const struct launch *launch);
 /* The number, after its host's name if there are several hosts. NULL if memory runs out. */
 char *rows_numbered_key(const struct catalog *catalog, uint32_t host, uint32_t number);
 

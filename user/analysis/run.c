@@ -79,12 +79,6 @@ static void extend(struct run_meter *meter, const struct launch *launch)
 	meter->anything_beyond = false;
 }
 
-bool launch_is_work(const struct catalog *catalog, const struct launch *launch)
-{
-	return catalog->processes.items[launch->process].in_scope &&
-	       strcmp(catalog->kernels.items[launch->kernel].name, INTERNAL_KERNEL_NAME) != 0;
-}
-
 void run_meter_add_launch(struct run_meter *meter, const struct launch *launch)
 {
 	const struct catalog *catalog = meter->catalog;

@@ -5,7 +5,7 @@
 #ifndef ANALYSIS_RUN_H
 #define ANALYSIS_RUN_H
 
-#include "base/catalog.h"
+#include "analysis/launches.h"
 #include "base/charge.h"
 #include "base/comparison.h"
 #include "base/sample.h"
@@ -30,9 +30,6 @@ static inline bool cap_equals(double a, double b)
 {
 	return a == b || (isnan(a) && isnan(b));
 }
-
-/* Whether a launch is part of the run. The runtime's own also reach GPUs that get no work. */
-bool launch_is_work(const struct catalog *catalog, const struct launch *launch);
 
 struct run_meter;
 

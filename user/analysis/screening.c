@@ -1,10 +1,10 @@
 #include "analysis/screening.h"
 
 #include <math.h>
-#include <string.h>
 
 #include "analysis/blocks.h"
 #include "analysis/counter.h"
+#include "analysis/launches.h"
 #include "base/clock.h"
 
 /* As for transients. */
@@ -87,7 +87,6 @@ bool screening_add_launch(struct screening *screening, const struct launch *laun
 	struct checked_gpu *checked;
 	struct symptoms *found;
 	int64_t end_ns;
-	const char *name;
 	bool in_scope;
 
 	if (!gpu || gpu->sensor == NO_SENSOR)
@@ -96,12 +95,11 @@ bool screening_add_launch(struct screening *screening, const struct launch *laun
 		return false;
 	checked = &screening->gpus.items[launch->gpu];
 	found = &screening->sensors.items[gpu->sensor].found;
-	name = catalog->kernels.items[launch->kernel].name;
 	in_scope = catalog->processes.items[launch->process].in_scope;
 	end_ns = traced_ns(catalog, launch->end_ns);
 	if (in_scope)
 		found->held |= symptoms_bit(gpu->number);
-	if (!name || *name != *INTERNAL_KERNEL_NAME || strcmp(name, INTERNAL_KERNEL_NAME) != 0) {
+	if (!launch_is_internal(catalog, launch)) {
 		found->used |= symptoms_bit(gpu->number);
 		if (in_scope) {
 			found->worked |= symptoms_bit(gpu->number);

@@ -37,7 +37,7 @@ static void add_sensors(const struct profile *profile, struct work *work, struct
 
 	work->energy_j = 0;
 	array_for_each(sensor, &profile->sensors) {
-		if (sensor->kernels_j <= 0)
+		if (!sensor->worked)
 			continue;
 		work->energy_j += sensor->energy_j - sensor->others_j;
 		others_j += sensor->others_j;
@@ -69,8 +69,10 @@ struct work work_measure(const struct work_rule *rule, const struct profile *pro
 	work.amount = rule->amount * (rule->per_call ? sum.whole_calls : 1);
 	if (!work.rows)
 		work.unknown_because = rule->pattern ? "no row's name matches" : "no kernel ran";
-	else if (work.energy_j <= 0 || !profile_time_is_covered(sum.time_s, sum.unmeasured_s))
+	else if (!profile_time_is_covered(sum.time_s, sum.unmeasured_s))
 		work.unknown_because = "some of its time has no energy readings";
+	else if (work.energy_j <= 0)
+		work.unknown_because = "no energy was charged to it";
 	work.per_joule = work.per_joule_low = work.per_joule_high = NAN;
 	if (work.unknown_because)
 		return work;

@@ -152,6 +152,7 @@ bool profile_sensor_add(struct profile_sensor *sum, double sum_s, const struct p
 	sum->gap_j += part->gap_j;
 	sum->measured_s += part->measured_s;
 	sum->integrated_s += part->integrated_s;
+	sum->worked |= part->worked;
 	symptoms_add(&sum->symptoms, &part->symptoms);
 	return transients_merge(&sum->transients, &part->transients);
 }
