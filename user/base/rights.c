@@ -37,10 +37,13 @@ static const uint64_t needed[] = {
 
 void rights_of_user(struct rights *rights, uid_t uid, gid_t gid)
 {
-	const struct passwd *user = getpwuid(uid);
+	struct passwd entry, *user = NULL;
+	char strings[16384];
 	int count = MAX_GROUPS;
 
 	*rights = (struct rights){ .uid = uid, .gid = gid };
+	/* Another thread's look-up must not lend this user someone else's groups. */
+	getpwuid_r(uid, &entry, strings, sizeof(strings), &user);
 	if (!user)
 		return;
 	getgrouplist(user->pw_name, gid, rights->groups, &count);
