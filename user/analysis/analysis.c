@@ -80,15 +80,9 @@ static bool follow_catalog(struct analysis *analysis)
 /* How much of a span of time is both traced and in the range. */
 static double reported_s(const struct analysis *analysis, int64_t start_ns, int64_t end_ns)
 {
-	const struct catalog *catalog = analysis->catalog;
+	struct time_range traced = time_range_traced(analysis->range, analysis->catalog);
 
-	start_ns = MAX(start_ns, analysis->range.from_ns);
-	end_ns = MIN(end_ns, analysis->range.to_ns);
-	if (catalog->end_ns > catalog->start_ns) {
-		start_ns = MAX(start_ns, catalog->start_ns);
-		end_ns = MIN(end_ns, catalog->end_ns);
-	}
-	return end_ns > start_ns ? seconds(end_ns - start_ns) : 0;
+	return time_range_s(time_range_clip(traced, start_ns, end_ns));
 }
 
 static void add_usage(struct usage *usage, const struct launch *launch, double time_s, double share)
@@ -105,10 +99,9 @@ static void add_usage(struct usage *usage, const struct launch *launch, double t
 
 static double shared_s(const struct span *span, const struct launch_share *shared)
 {
-	int64_t start_ns = MAX(span->start_ns, shared->from_ns);
-	int64_t end_ns = MIN(span->end_ns, shared->until_ns);
+	struct time_range own = { shared->from_ns, shared->until_ns };
 
-	return end_ns > start_ns ? seconds(end_ns - start_ns) : 0;
+	return time_range_s(time_range_clip(own, span->start_ns, span->end_ns));
 }
 
 static bool is_piece(const struct launch_share *shared)

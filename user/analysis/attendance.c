@@ -168,24 +168,13 @@ static bool enter(struct venue *venue, struct guest *guest, int64_t start_ns, in
 	return present || array_push(&venue->present, guest);
 }
 
-static struct time_range reported_range(const struct attendance *attendance)
-{
-	const struct catalog *catalog = attendance->catalog;
-	struct time_range range = attendance->range;
-
-	if (catalog->end_ns <= catalog->start_ns)
-		return range;
-	return (struct time_range){ MAX(range.from_ns, catalog->start_ns),
-				    MIN(range.to_ns, catalog->end_ns) };
-}
-
 /* With an end of INT64_MIN, a job is only known to have begun. */
 static bool attend(struct attendance *attendance, uint32_t process, uint32_t region,
 		   int64_t start_ns, int64_t end_ns)
 {
 	struct venue *venue =
 		venue_of(attendance, attendance->catalog->processes.items[process].host);
-	struct time_range range = reported_range(attendance);
+	struct time_range range = time_range_traced(attendance->range, attendance->catalog);
 	bool staying = attendance->by == BY_JOB;
 	struct guest *guest;
 

@@ -2,7 +2,8 @@
 #ifndef ANALYSIS_ATTENDANCE_H
 #define ANALYSIS_ATTENDANCE_H
 
-#include "analysis/ledger.h"
+#include "analysis/rows.h"
+#include "analysis/times.h"
 #include "base/host_event.h"
 
 struct attendance;

@@ -6,6 +6,8 @@
 
 /* With the host's times each end may be 1 ms off, which moves a block of this length by 5 %. */
 #define BLOCK_COARSE_S 0.02
+/* A cap holds on average. A sensor is at it if a mean over such a time is this part of it. */
+#define NEAR_CAP 0.95
 
 struct block {
 	const struct window *windows;

@@ -1,6 +1,6 @@
 #include "analysis/blur.h"
 
-#include "analysis/windows.h"
+#include "analysis/times.h"
 
 /* A reading that stays the same still counts this often. The slowest are new every 100 ms. */
 #define STEADY_NS (150 * NS_PER_MS)

@@ -3,6 +3,7 @@
 #define ANALYSIS_CLOSING_H
 
 #include "analysis/attendance.h"
+#include "analysis/ledger.h"
 
 struct closing_input {
 	const struct catalog *catalog;

@@ -291,13 +291,13 @@ static bool enter_window(struct ledger *ledger, const struct window *window, boo
 /* A slow sensor's first and last steps reach well outside the traced time. */
 static void keep_to_the_trace(struct ledger *ledger)
 {
-	const struct catalog *catalog = ledger->catalog;
+	struct time_range traced = time_range_traced(ledger->range, ledger->catalog);
 
-	if (catalog->end_ns <= catalog->start_ns || ledger->options->adjoining)
+	if (ledger->options->adjoining)
 		return;
-	ledger->range.from_ns = MAX(ledger->range.from_ns, catalog->start_ns);
+	ledger->range.from_ns = traced.from_ns;
 	if (ledger->finishing)
-		ledger->range.to_ns = MIN(ledger->range.to_ns, catalog->end_ns);
+		ledger->range.to_ns = traced.to_ns;
 }
 
 static bool enter_windows(struct ledger *ledger, struct window *windows, size_t count)

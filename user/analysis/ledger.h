@@ -18,15 +18,6 @@ struct entry {
 	double gap_s; /* in which a GPU waited for its launches */
 };
 
-struct time_range {
-	int64_t from_ns, to_ns;
-};
-
-static inline bool time_range_holds(struct time_range range, int64_t start_ns, int64_t end_ns)
-{
-	return start_ns < range.to_ns && (end_ns > range.from_ns || start_ns >= range.from_ns);
-}
-
 struct ledger {
 	const struct catalog *catalog;
 	const struct analysis_options *options;

@@ -12,7 +12,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "base/clock.h"
+#include "analysis/times.h"
 #include "base/hash.h"
 
 #define LAG_EVENTS (1 << 18)
@@ -49,7 +49,8 @@ struct user {
 
 struct mpi_idle {
 	const struct catalog *catalog;
-	int64_t from_ns, to_ns, now_ns;
+	struct time_range range;
+	int64_t now_ns;
 	size_t apis_seen;
 	bool wanted, guessed;
 	struct row *rows;
@@ -62,12 +63,13 @@ struct mpi_idle {
 
 struct mpi_idle *mpi_idle_new(const struct catalog *catalog, int64_t from_ns, int64_t to_ns)
 {
+	/* So that no difference of two times overflows. */
+	const struct time_range sane = { -INT64_MAX / 4, INT64_MAX / 4 * 3 };
 	struct mpi_idle *idle = malloc(sizeof(*idle));
 
-	/* So that no difference of two times overflows. */
 	if (idle)
-		*idle = (struct mpi_idle){ catalog, MAX(from_ns, -INT64_MAX / 4),
-					   MIN(to_ns, INT64_MAX / 4 * 3), .now_ns = INT64_MIN };
+		*idle = (struct mpi_idle){ catalog, time_range_clip(sane, from_ns, to_ns),
+					   .now_ns = INT64_MIN };
 	return idle;
 }
 
@@ -203,15 +205,10 @@ static bool queue_up(struct mpi_idle *idle, const struct activity *activity)
 /* False if none of it is in the time that counts. */
 static bool clip(const struct mpi_idle *idle, struct activity *activity)
 {
-	const struct catalog *catalog = idle->catalog;
-	bool has_span = catalog->end_ns > catalog->start_ns;
+	struct time_range traced = time_range_traced(idle->range, idle->catalog);
 
-	activity->start_ns = MAX(activity->start_ns, idle->from_ns);
-	activity->end_ns = MIN(activity->end_ns, idle->to_ns);
-	if (has_span) {
-		activity->start_ns = MAX(activity->start_ns, catalog->start_ns);
-		activity->end_ns = MIN(activity->end_ns, catalog->end_ns);
-	}
+	activity->start_ns = MAX(activity->start_ns, traced.from_ns);
+	activity->end_ns = MIN(activity->end_ns, traced.to_ns);
 	return activity->start_ns <= activity->end_ns;
 }
 

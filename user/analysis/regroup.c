@@ -35,12 +35,14 @@ static void mark_worker(struct profile *profile, const struct catalog *catalog,
 {
 	const struct gpu *gpu = &catalog->gpus.items[cell->cell.gpu];
 	struct launch launch = launch_of(cell);
+	const struct sensor *own;
 
 	if (gpu->sensor == NO_SENSOR || !launch_is_work(catalog, &launch))
 		return;
+	own = &catalog->sensors.items[gpu->sensor];
 	array_for_each(sensor, &profile->sensors)
-		sensor->worked |= !strcmp(sensor->id, catalog->sensors.items[gpu->sensor].label) &&
-				  !strcmp(sensor->host, catalog->hosts.items[gpu->host].name);
+		sensor->worked |= !strcmp(sensor->id, own->label) &&
+				  !strcmp(sensor->host, catalog->hosts.items[own->host].name);
 }
 
 static bool add_cell(struct rows *rows, const struct profile_row *cell)

@@ -7,7 +7,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "analysis/windows.h"
+#include "analysis/times.h"
 
 /* A reading of the clock may be this old. */
 #define CLOCK_AGE_NS (2 * NS_PER_MS)

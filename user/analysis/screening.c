@@ -5,10 +5,6 @@
 #include "analysis/blocks.h"
 #include "analysis/counter.h"
 #include "analysis/launches.h"
-#include "base/clock.h"
-
-/* As for transients. */
-#define NEAR_CAP 0.95
 
 struct checked_gpu {
 	int64_t busy_until_ns, error_ns; /* of the kernel that ends last; 0 before the first */
@@ -55,9 +51,9 @@ static bool follow_catalog(struct screening *screening)
 /* A launch from before a late attach, or after the end, counts for its traced part. */
 static int64_t traced_ns(const struct catalog *catalog, int64_t time_ns)
 {
-	return catalog->end_ns > catalog->start_ns
-		       ? CLAMP(time_ns, catalog->start_ns, catalog->end_ns)
-		       : time_ns;
+	struct time_range traced = time_range_traced(ALL_TIME, catalog);
+
+	return CLAMP(time_ns, traced.from_ns, traced.to_ns);
 }
 
 static void add_work(struct symptoms *found, const struct checked_gpu *gpu, int64_t start_ns,

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "analysis/windows.h"
+#include "analysis/times.h"
 
 #define FIRST_BIN_NS (4 * NS_PER_MS)
 

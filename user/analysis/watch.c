@@ -16,8 +16,6 @@
 /* A spike exceeds the steady level by both of these: a part of it, and so many deviations. */
 #define SPIKE_RISE 0.15
 #define SPIKE_DEVIATIONS 5
-/* A cap holds on average, so it is compared with the mean of BLOCK_COARSE_S. */
-#define NEAR_CAP 0.95
 /* Some firmware keeps a throttle bit set for good. It shows in this much of a long enough rest. */
 #define STUCK_SHARE 0.9
 #define STUCK_REST_S 0.1

@@ -3,7 +3,7 @@
 #define ANALYSIS_WINDOWS_H
 
 #include "analysis/counter.h"
-#include "base/clock.h"
+#include "analysis/times.h"
 
 struct window {
 	int64_t start_ns, end_ns;
@@ -12,11 +12,6 @@ struct window {
 	bool exact;  /* its ends come from the firmware's clock */
 	bool stale;  /* its ends may be off by all of its length */
 };
-
-static inline double seconds(int64_t ns)
-{
-	return (double)ns * (1.0 / NS_PER_S);
-}
 
 static inline double window_s(const struct window *window)
 {
