@@ -60,7 +60,8 @@ static double add_entry(struct sum *sum, const struct entry *entry, const struct
 
 static void add_details(const struct ledger *ledger, struct profile_sensor *out, struct sum *sums)
 {
-	double gpu_w = ledger->energy_j > 0 ? out->baseline_w / ledger_gpu_count(ledger) : NAN;
+	double gpu_w =
+		ledger->energy_j > 0 ? out->baseline_w / traits_gpu_count(&ledger->traits) : NAN;
 
 	for (size_t row = 0; row < ledger->entries.count; row++) {
 		double gap_s = ledger->entries.items[row].gap_s;
@@ -76,7 +77,7 @@ static void add_details(const struct ledger *ledger, struct profile_sensor *out,
 
 static void close_books(const struct ledger *ledger, struct profile_sensor *out, struct sum *sums)
 {
-	struct baseline baseline = ledger_baseline(ledger);
+	struct baseline baseline = traits_baseline(&ledger->traits);
 	double idle_s = ledger->usable_s, most_j = ledger_most_j(ledger);
 
 	out->baseline_w = baseline.power_w;
@@ -95,15 +96,15 @@ static void close_books(const struct ledger *ledger, struct profile_sensor *out,
 static bool warn_of_integration(const struct ledger *ledger, const struct profile_sensor *out,
 				struct profile *profile)
 {
-	const struct sensor *sensor = &ledger->catalog->sensors.items[ledger->sensor];
+	const struct sensor *sensor = traits_sensor(&ledger->traits);
 
-	return out->integrated_s == 0 || !ledger_is_of_gpus(ledger) ||
+	return out->integrated_s == 0 || !traits_is_of_gpus(&ledger->traits) ||
 	       profile_warn(
 		       profile, "integrated_power",
 		       "the energy of sensor %s is integrated from power readings for %.3g s; they %s over %.3g s, which blurs short kernels and spikes, and widens the intervals",
 		       out->id, out->integrated_s,
 		       sensor->averaging_ns > 0 ? "average" : "may average",
-		       blur_averaging_s(&ledger->blur, sensor, INT64_MIN));
+		       traits_averaging_s(&ledger->traits, INT64_MIN));
 }
 
 static bool warn_of_resolution(const struct ledger *ledger, const struct profile_sensor *out,
@@ -123,7 +124,8 @@ static bool warn_of_resolution(const struct ledger *ledger, const struct profile
 static bool warn_of_sensor(const struct ledger *ledger, const struct profile_sensor *out,
 			   struct profile *profile)
 {
-	if (ledger->energy_j <= 0 && ledger->levels.steps_ms.weight > 0 && ledger->usable_s == 0)
+	if (ledger->energy_j <= 0 && ledger->traits.levels.steps_ms.weight > 0 &&
+	    ledger->usable_s == 0)
 		return profile_warn(
 			profile, "no_readings",
 			"sensor %s has no readings in the chosen time, so its energy is unknown, not zero",
@@ -133,7 +135,7 @@ static bool warn_of_sensor(const struct ledger *ledger, const struct profile_sen
 			profile, "counter_stuck",
 			"the energy counter of sensor %s gave no two usable values that differ, so its energy is unknown, not zero",
 			out->id);
-	if ((ledger_is_of_gpus(ledger) || profile->from_s > 0 || profile->to_s > 0) &&
+	if ((traits_is_of_gpus(&ledger->traits) || profile->from_s > 0 || profile->to_s > 0) &&
 	    ledger->cut_s > CUT_NOTICE * ledger->usable_s &&
 	    !profile_warn(
 		    profile, "time_cuts_steps",
@@ -149,7 +151,7 @@ static bool warn_of_sensor(const struct ledger *ledger, const struct profile_sen
 		    out->id, out->baseline_w))
 		return false;
 	/* Without any launch, as in an imported log, nothing was meant to be explained. */
-	if (!ledger->catalog->processes.count ||
+	if (!ledger->traits.catalog->processes.count ||
 	    fabs(out->unattributed_j) <= UNATTRIBUTED_NOTICE * out->energy_j)
 		return true;
 	return profile_warn(
@@ -165,14 +167,14 @@ static bool add_sensor(struct ledger *ledger, struct sum *sums, struct profile *
 	if (!array_push(&profile->sensors, (struct profile_sensor){ 0 }))
 		return false;
 	out = &profile->sensors.items[profile->sensors.count - 1];
-	if (!profile_sensor_describe(out, ledger->catalog, ledger->sensor))
+	if (!profile_sensor_describe(out, ledger->traits.catalog, ledger->traits.sensor))
 		return false;
-	out->period_ms = levels_period_ms(&ledger->levels);
+	out->period_ms = levels_period_ms(&ledger->traits.levels);
 	out->energy_j = ledger->energy_j;
 	profile->tallies[TALLY_LOST_SAMPLES] += ledger->counter.dropped;
 	out->measured_s = ledger->usable_s;
 	out->integrated_s = ledger->integrated_s;
-	if (ledger_is_of_gpus(ledger))
+	if (traits_is_of_gpus(&ledger->traits))
 		close_books(ledger, out, sums);
 	add_details(ledger, out, sums);
 	return warn_of_sensor(ledger, out, profile) && watch_finish(&ledger->watch, out, profile);
@@ -216,8 +218,8 @@ static bool add_rows(const struct closing_input *input, const struct sum *sums,
 	double limit_w = 0;
 
 	for (size_t i = 0; i < input->catalog->sensors.count; i++)
-		if (ledger_is_of_gpus(input->ledgers[i]))
-			limit_w = MAX(limit_w, ledger_limit_w(input->ledgers[i]));
+		if (traits_is_of_gpus(&input->ledgers[i]->traits))
+			limit_w = MAX(limit_w, traits_limit_w(&input->ledgers[i]->traits));
 	for (size_t i = ROW_OTHERS + 1; i < input->rows->list.count; i++) {
 		const struct usage *usage = &input->rows->usages.items[i];
 		struct row *row = &input->rows->list.items[i];

@@ -246,7 +246,7 @@ bool crosscheck_write(struct ledger *const *ledgers, struct profile *profile)
 
 	if (check) {
 		check->ledgers = ledgers;
-		check->catalog = ledgers[0]->catalog;
+		check->catalog = ledgers[0]->traits.catalog;
 		check->profile = profile;
 	}
 	for (uint32_t i = 0; check && ok && i < profile->sensors.count; i++) {

@@ -2,12 +2,9 @@
 #ifndef ANALYSIS_LEDGER_H
 #define ANALYSIS_LEDGER_H
 
-#include "analysis/analysis.h"
-#include "analysis/blur.h"
-#include "analysis/charges.h"
+#include "analysis/backlog.h"
 #include "analysis/fit.h"
-#include "analysis/levels.h"
-#include "analysis/rows.h"
+#include "analysis/traits.h"
 #include "analysis/trend.h"
 #include "analysis/watch.h"
 
@@ -19,25 +16,16 @@ struct entry {
 };
 
 struct ledger {
-	const struct catalog *catalog;
-	const struct analysis_options *options;
-	struct rows *rows; /* which get the histograms */
-	uint32_t sensor;
+	struct traits traits;
 	struct time_range range; /* what is accounted for; the baseline comes from all the time */
 
-	struct blur blur;
+	struct backlog backlog;
 	struct counter counter;
 	ARRAY(struct reading) readings;
-	ARRAY(struct span) spans;
-	ARRAY(struct due) dues;        /* beside them, for histograms or a hook */
-	ARRAY(struct launch) launches; /* beside those, for a hook */
-	int64_t settled_ns;            /* where the first of `readings` was placed */
-	int64_t last_end_ns;           /* of the launches that have left `spans` */
-	int64_t blind_until_ns;        /* launches before this were dropped for want of samples */
-
+	int64_t settled_ns;     /* where the first of `readings` was placed */
+	int64_t blind_until_ns; /* launches before this were dropped for want of samples */
 	bool finishing;
 
-	struct levels levels;
 	struct calibration calibrations[SCALE_COUNT];
 	double energy_j, usable_s;
 	double cut_s;       /* of usable_s, in windows that an end of the range has cut */
@@ -56,12 +44,6 @@ bool ledger_add_sample(struct ledger *ledger, const struct sample *sample);
 bool ledger_add_gap(struct ledger *ledger, uint32_t row, double gap_s);
 bool ledger_finish(struct ledger *ledger);
 
-/* Else it has a total only. */
-bool ledger_is_of_gpus(const struct ledger *ledger);
-unsigned int ledger_gpu_count(const struct ledger *ledger);
-struct baseline ledger_baseline(const struct ledger *ledger);
-/* More than any kernel can draw on this sensor. */
-double ledger_limit_w(const struct ledger *ledger);
 /* More than all the kernels together can have drawn in the time that it measured. */
 double ledger_most_j(const struct ledger *ledger);
 void ledger_free(struct ledger *ledger);
