@@ -1,28 +1,16 @@
 #include "analysis/closing.h"
 
-#include <inttypes.h>
 #include <math.h>
-#include <stdio.h>
-#include <string.h>
 
+#include "analysis/closing_warnings.h"
 #include "analysis/crosscheck.h"
 
 /* What a kernel on a GPU without a working sensor may have drawn: the largest parts' limit. */
 #define UNKNOWN_LIMIT_W 1500
-/* Less kernel time than this fraction outside the samples is the ordinary edge of a trace. */
-#define UNMEASURED_NOTICE 0.01
-/* Unattributed energy beyond this fraction of a sensor's is more than copies and tails. */
-#define UNATTRIBUTED_NOTICE 0.1
-
-/* With more of the time in sensor steps that --from or --to has cut, the cuts matter. */
-#define CUT_NOTICE 0.05
-#define OVERLAP_NOTICE 0.01
-/* Kernels must last this many steps of a slow sensor, in all. */
-#define RESOLVED_STEPS 4
 
 struct sum {
-	struct profile_row
-		row; /* starts as its draft, whose memory it borrows until it is stored */
+	/* It starts as the draft, whose memory it borrows until it is stored. */
+	struct profile_row row;
 	double measured_s, basis_s[BASIS_COUNT];
 };
 
@@ -93,73 +81,6 @@ static void close_books(const struct ledger *ledger, struct profile_sensor *out,
 	out->unattributed_j = out->energy_j - out->kernels_j - out->others_j - out->idle_j;
 }
 
-static bool warn_of_integration(const struct ledger *ledger, const struct profile_sensor *out,
-				struct profile *profile)
-{
-	const struct sensor *sensor = traits_sensor(&ledger->traits);
-
-	return out->integrated_s == 0 || !traits_is_of_gpus(&ledger->traits) ||
-	       profile_warn(
-		       profile, "integrated_power",
-		       "the energy of sensor %s is integrated from power readings for %.3g s; they %s over %.3g s, which blurs short kernels and spikes, and widens the intervals",
-		       out->id, out->integrated_s,
-		       sensor->averaging_ns > 0 ? "average" : "may average",
-		       traits_averaging_s(&ledger->traits, INT64_MIN));
-}
-
-static bool warn_of_resolution(const struct ledger *ledger, const struct profile_sensor *out,
-			       struct profile *profile)
-{
-	double step_s = out->period_ms / 1e3, busy_s = 0;
-
-	for (size_t row = ROW_OTHERS + 1; row < ledger->entries.count; row++)
-		busy_s += ledger->entries.items[row].account.busy_s;
-	return step_s < SLOW_STEP_S || busy_s == 0 || busy_s >= RESOLVED_STEPS * step_s ||
-	       profile_warn(
-		       profile, "below_resolution",
-		       "the kernels on sensor %s ran for %.3g ms in all, and it steps only every %.0f ms, so their energy is below its resolution; repeat them for some seconds",
-		       out->id, 1e3 * busy_s, out->period_ms);
-}
-
-static bool warn_of_sensor(const struct ledger *ledger, const struct profile_sensor *out,
-			   struct profile *profile)
-{
-	if (ledger->energy_j <= 0 && ledger->traits.levels.steps_ms.weight > 0 &&
-	    ledger->usable_s == 0)
-		return profile_warn(
-			profile, "no_readings",
-			"sensor %s has no readings in the chosen time, so its energy is unknown, not zero",
-			out->id);
-	if (ledger->energy_j <= 0)
-		return profile_warn(
-			profile, "counter_stuck",
-			"the energy counter of sensor %s gave no two usable values that differ, so its energy is unknown, not zero",
-			out->id);
-	if ((traits_is_of_gpus(&ledger->traits) || profile->from_s > 0 || profile->to_s > 0) &&
-	    ledger->cut_s > CUT_NOTICE * ledger->usable_s &&
-	    !profile_warn(
-		    profile, "time_cuts_steps",
-		    "%.0f %% of the chosen time lies in steps of sensor %s that reach outside it, so that energy is interpolated; choose a longer time",
-		    100 * ledger->cut_s / ledger->usable_s, out->id))
-		return false;
-	if (!warn_of_integration(ledger, out, profile) || !warn_of_resolution(ledger, out, profile))
-		return false;
-	if (out->kernels_j > 0 && out->baseline_source == BASELINE_ASSUMED &&
-	    !profile_warn(
-		    profile, "baseline_assumed",
-		    "sensor %s never rested, so its baseline of %.0f W is assumed and dynamic_j is uncertain; give the idle power with --baseline",
-		    out->id, out->baseline_w))
-		return false;
-	/* Without any launch, as in an imported log, nothing was meant to be explained. */
-	if (!ledger->traits.catalog->processes.count ||
-	    fabs(out->unattributed_j) <= UNATTRIBUTED_NOTICE * out->energy_j)
-		return true;
-	return profile_warn(
-		profile, "unattributed",
-		"%.0f %% of the energy of sensor %s is explained by neither a kernel nor the baseline; copies, unseen work or a wrong baseline may be in the kernels' figures too",
-		100 * fabs(out->unattributed_j) / out->energy_j, out->id);
-}
-
 static bool add_sensor(struct ledger *ledger, struct sum *sums, struct profile *profile)
 {
 	struct profile_sensor *out;
@@ -177,7 +98,8 @@ static bool add_sensor(struct ledger *ledger, struct sum *sums, struct profile *
 	if (traits_is_of_gpus(&ledger->traits))
 		close_books(ledger, out, sums);
 	add_details(ledger, out, sums);
-	return warn_of_sensor(ledger, out, profile) && watch_finish(&ledger->watch, out, profile);
+	return closing_warn_of_sensor(ledger, out, profile) &&
+	       watch_finish(&ledger->watch, out, profile);
 }
 
 static void mark_workers(const struct closing_input *input, struct profile *profile)
@@ -243,55 +165,6 @@ static bool add_rows(const struct closing_input *input, const struct sum *sums,
 	return true;
 }
 
-static bool warn_of_unmeasured(const struct closing_input *input, struct profile *profile)
-{
-	const struct catalog *catalog = input->catalog;
-	double time_s = 0, unmeasured_s = 0;
-
-	array_for_each(row, &profile->rows)
-		unmeasured_s += row->unmeasured_s;
-	for (size_t i = 0; i < catalog->gpus.count; i++) {
-		const struct gpu *gpu = &catalog->gpus.items[i];
-		char *key;
-		bool ok;
-
-		time_s += input->gpus[i].time_s;
-		if (input->gpus[i].calls == 0 || gpu->sensor != NO_SENSOR)
-			continue;
-		unmeasured_s -= input->gpus[i].time_s;
-		key = rows_numbered_key(catalog, gpu->host, gpu->number);
-		ok = key &&
-		     profile_warn(profile, "no_sensor",
-				  "GPU %s has no energy sensor, so the energy of its %" PRIu64
-				  " launches is unknown, not zero",
-				  key, input->gpus[i].calls);
-		free(key);
-		if (!ok)
-			return false;
-	}
-	if (unmeasured_s <= UNMEASURED_NOTICE * time_s)
-		return true;
-	return profile_warn(
-		profile, "unmeasured_time",
-		"%.1f %% of the kernels' time (%.3g s) lies outside the energy samples; those calls are counted, but not their energy",
-		100 * unmeasured_s / time_s, unmeasured_s);
-}
-
-static bool warn_of_overlap(struct profile *profile)
-{
-	double time_s = 0, overlapped_s = 0;
-
-	array_for_each(row, &profile->rows) {
-		time_s += row->around.time_s;
-		overlapped_s += row->around.overlapped_s;
-	}
-	return overlapped_s <= OVERLAP_NOTICE * time_s ||
-	       profile_warn(
-		       profile, "rows_overlap",
-		       "for %.0f %% of their time, rows ran beside another row or a neighbour on the same host; each has the whole CPU and node energy of that time, so do not add those up",
-		       100 * overlapped_s / time_s);
-}
-
 bool closing_write(const struct closing_input *input, struct profile *profile)
 {
 	struct sum *sums = calloc(input->rows->list.count, sizeof(*sums));
@@ -304,8 +177,8 @@ bool closing_write(const struct closing_input *input, struct profile *profile)
 	if (ok)
 		mark_workers(input, profile);
 	ok = ok && attendance_finish(input->attendance, input->rows, profile) &&
-	     add_rows(input, sums, profile) && warn_of_unmeasured(input, profile) &&
-	     warn_of_overlap(profile) && crosscheck_write(input->ledgers, profile);
+	     add_rows(input, sums, profile) && closing_warn_of_rows(input, profile) &&
+	     crosscheck_write(input->ledgers, profile);
 	free(sums);
 	return ok;
 }
