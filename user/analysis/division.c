@@ -10,6 +10,7 @@
 #include <string.h>
 
 #include "analysis/matrix.h"
+#include "analysis/posterior.h"
 
 #define Z_95 1.96
 /* For what no term describes, such as drift: this fraction of a part's energy. */
@@ -198,9 +199,8 @@ static void bound_physically(const struct stretch *stretch, const struct part *p
 
 static bool is_misfitted(const struct regression *regression)
 {
-	double equation_s = MAX(regression->settings.hop_s, regression->stretch->step_s);
-
-	return sqrt(regression->noise / equation_s) > MISFITTED * regression->prior.spread_w;
+	return sqrt(regression->noise / regression_equation_s(regression)) >
+	       MISFITTED * regression->prior.spread_w;
 }
 
 static void settle_part(const struct division *division, size_t index)
@@ -212,7 +212,7 @@ static void settle_part(const struct division *division, size_t index)
 	struct part *part = &division->stretch->parts.items[index];
 	struct account *account = &part->account;
 	double baseline_j = stretch->baseline_w * account->baseline_s;
-	double most_j = regression_most_power_w(regression) * account->busy_s;
+	double most_j = posterior_most_power_w(regression) * account->busy_s;
 	double dynamic_j = CLAMP(share->dynamic_j, -baseline_j, most_j),
 	       energy_j = dynamic_j + baseline_j;
 	double dissent_j = MAX(MAX(opinions->high_j - dynamic_j, dynamic_j - opinions->low_j), 0);

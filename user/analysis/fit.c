@@ -9,6 +9,7 @@
 #include <string.h>
 
 #include "analysis/division.h"
+#include "analysis/posterior.h"
 
 /* Coarse equations are far enough apart that the shape of a 1 ms lag hardly shows. */
 #define COARSE_HOP_S 3e-3
@@ -65,7 +66,7 @@ static bool solve(struct fit *fit, const struct design_settings *settings)
 {
 	if (!regression_try(fit->regression, fit->stretch, settings))
 		return false;
-	regression_solve(fit->regression);
+	posterior_solve(fit->regression);
 	return true;
 }
 
@@ -155,7 +156,7 @@ static bool choose_model(struct fit *fit, enum scale scale)
 	} else if (settings->carry > 0 && !solve(fit, settings)) {
 		return false;
 	}
-	model->unresolved = regression_unresolved(fit->regression);
+	model->unresolved = posterior_unresolved(fit->regression);
 	return true;
 }
 
@@ -219,7 +220,7 @@ static bool run(struct fit *fit)
 	if (!hear_rivals(fit, scale) || !solve(fit, &fit->models[scale].settings))
 		return false;
 	if (fit->models[scale].unresolved > HOPELESS && is_mostly_polled(fit->stretch))
-		regression_abstain(fit->regression);
+		posterior_abstain(fit->regression);
 	division_settle(fit->division);
 	return true;
 }

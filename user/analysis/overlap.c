@@ -67,7 +67,7 @@ static void share_window(struct overlap *overlap, size_t index)
 	struct stretch *stretch = overlap->stretch;
 	double length_s = window_s(&stretch->windows[index]), busy_s = overlap->busy_s;
 	double dynamic_j = stretch->windows[index].energy_j - stretch->baseline_w * length_s;
-	double limit_w = MAX(stretch->limit_w - stretch->baseline_w, 0);
+	double limit_w = stretch_swing_w(stretch);
 	/* What a brief kernel cannot have drawn was drawn in the gap around it. */
 	double power_w = CLAMP(dynamic_j / busy_s, -stretch->baseline_w, limit_w);
 
@@ -106,7 +106,7 @@ static void bound_part(const struct stretch *stretch, const struct part_state *s
 {
 	struct account *account = &part->account;
 	double doubt_s = part_time_doubt_s(part);
-	double swing_w = MAX(stretch->limit_w - stretch->baseline_w, 0);
+	double swing_w = stretch_swing_w(stretch);
 	double moved_j = swing_w * (MAX(LAG_S, stretch->blur_s) * state->arrivals + doubt_s);
 	double floor_j = FLOOR * (fabs(account->dynamic_j) + stretch->baseline_w * account->busy_s);
 	double most_j = stretch->limit_w * (account->busy_s + doubt_s) -

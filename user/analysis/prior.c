@@ -58,7 +58,7 @@ static bool choose_unknowns(struct prior *prior, const struct stretch *stretch)
 /* The power around a class, or that of all kernels where the GPU mostly idled around it. */
 static void choose_means(struct prior *prior, const struct stretch *stretch)
 {
-	double most_w = MAX(stretch->limit_w - stretch->baseline_w, 0);
+	double most_w = stretch_swing_w(stretch);
 	double energy_j = 0, busy_s = 0, common_w;
 
 	for (size_t i = 0; i < stretch->parts.count; i++) {

@@ -1,10 +1,12 @@
-/* Estimates the terms' powers from one design, and how well they are known. */
+/* Reduces a design to least squares, and solves that roughly: enough to compare models by. */
 #ifndef ANALYSIS_REGRESSION_H
 #define ANALYSIS_REGRESSION_H
 
 #include "analysis/prior.h"
 
 #define MATRIX_SIZE (MAX_UNKNOWNS * MAX_UNKNOWNS)
+/* The rough solution takes the noise to be this fraction of the prior's spread. */
+#define ROUGH_NOISE 0.08
 
 struct regression {
 	const struct stretch *stretch;
@@ -18,7 +20,7 @@ struct regression {
 	double busy_count; /* how many equations hold kernels */
 	double correction_w[MAX_UNKNOWNS];
 
-	/* From regression_solve(). */
+	/* From posterior_solve(). */
 	double *power_w; /* by term */
 	double noise;    /* the variance of an equation's joules, for each second of its length */
 	double carry; /* how much of an equation's residual, undifferenced, lasts into the next */
@@ -38,19 +40,22 @@ void regression_free(struct regression *regression);
  */
 bool regression_try(struct regression *regression, const struct stretch *windows,
 		    const struct design_settings *settings);
-/* The careful solution of the equations last tried. */
-void regression_solve(struct regression *regression);
-
-/* Replaces the solution with the prior. */
-void regression_abstain(struct regression *regression);
-
-/* The most that one kernel can draw above the baseline, under the model last tried. */
-double regression_most_power_w(const struct regression *regression);
-/* The part of the prior's spread that the solution leaves, averaged over the kernels' time. */
-double regression_unresolved(const struct regression *regression);
 /* Whether a model with one misfit is clearly worse than one with the best. */
 bool regression_rules_out(const struct regression *regression, double best_misfit, double misfit);
 
+/* The usual length of an equation. */
+static inline double regression_equation_s(const struct regression *regression)
+{
+	return MAX(regression->settings.hop_s, regression->stretch->step_s);
+}
+
+/* `noise`, if each equation's mean power were off by this much. */
+double regression_noise_of_power(const struct regression *regression, double power_w);
+/* Whether the equation takes part in the fit, and with what weight. */
+bool regression_is_busy(const struct regression *regression, const struct equation *equation);
+double regression_weight(const struct regression *regression, const struct equation *equation);
+/* How much of the equation before is taken off it, scaled to its length. */
+double regression_carry_into(const struct regression *regression, const struct equation *equation);
 /* What an equation holds beyond what `power_w`, by term, predicts. */
 double regression_residual_j(const struct regression *regression, const struct equation *equation,
 			     const double *power_w);

@@ -80,6 +80,12 @@ struct stretch {
 bool stretch_classify(struct stretch *stretch, struct span *spans, size_t count);
 void stretch_free(struct stretch *stretch);
 
+/* More than any kernel can draw above the baseline. */
+static inline double stretch_swing_w(const struct stretch *stretch)
+{
+	return MAX(stretch->limit_w - stretch->baseline_w, 0);
+}
+
 /* Whether the part mostly had whole windows to itself, at times that are not mostly guesses. */
 static inline bool part_is_measured(const struct part *part)
 {
