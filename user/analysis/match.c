@@ -23,14 +23,12 @@
 #define MOST_SMOOTHING_S 4.0
 /* A smoothing must lower the misfit to this part. */
 #define SMOOTHING_GAIN 0.8
-/* A delay far from the best is a rival if its misfit is below this many times that, plus a floor.
- */
+/* A delay far from the best is a rival if its misfit is below this multiple, plus a floor. */
 #define RIVAL 2
 #define RIVAL_FLOOR 0.002
 #define FINE_SHIFTS 16  /* on each side, over half of a block and the smoothing */
 #define STUDENT_95 2.26 /* for nine degrees of freedom */
-/* Spreading a step evenly is a triangular average, which takes this much off what varies by blocks.
- */
+/* Spreading a step evenly is a triangular average, which takes this much off the spread. */
 #define STEP_SMOOTHING (1.0 / 6)
 #define MOST_GAIN_DOUBT 0.15
 
@@ -79,8 +77,7 @@ static bool rivals(const struct attempt *best, const struct attempt *other)
 		       best->alignment.block_s + fabs(best->smoothing_s);
 }
 
-/* A load that repeats fits at several delays. They are tried from 0 outward, and the first stays.
- */
+/* A load that repeats fits at several delays. Of those, the nearest to 0 stays. */
 static struct attempt scan_delays(const struct curves *curves, double block_s)
 {
 	double stride_s = block_s / 2,

@@ -7,8 +7,7 @@
 #define NONE UINT32_MAX
 /* Up to this part of a class's times may be guesses, informed by the others, and still cancel. */
 #define OCCASIONAL 0.2
-/* Early calls are placed by durations learned from few, which can double the variance of the sum.
- */
+/* Early calls are placed by durations learned from few, which can double the sum's variance. */
 #define LEARNING 2
 
 /*

@@ -40,8 +40,7 @@ struct part {
 	uint32_t row;
 	struct account account;
 	double own_s; /* of busy_s, in windows that it had to itself */
-	/* Errors in busy_s: the variance of those that cancel, and the sum of those that may not.
-	 */
+	/* Errors in busy_s: the variance of those that cancel, and the sum of the others. */
 	double time_variance, guessed_s;
 	double swapped_s; /* what it would be off by if it had been timed as another kernel */
 	double polled_calls;

@@ -133,8 +133,7 @@ static void find_beats(const struct reading *readings, size_t count, struct poin
 		length = count - first < 2 * (size_t)BEAT_STEPS ? count - first : BEAT_STEPS;
 		place_by_beat(readings + first, length, hull, times_ns + first);
 	}
-	/* A slow counter's first value was there before the first read: a step before the second.
-	 */
+	/* A slow counter's first value came before the first read: a step before the second. */
 	if (count > 2 && saw_repeat(readings, 2) &&
 	    seconds(times_ns[2] - times_ns[1]) >= SLOW_STEP_S)
 		times_ns[0] = MIN(times_ns[0],

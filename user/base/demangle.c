@@ -15,8 +15,7 @@ struct text {
 	jmp_buf give_up;
 };
 
-/* A short symbol can stand for terabytes. The demangler uses no heap, so leaving it leaks nothing.
- */
+/* A short symbol can stand for terabytes. The demangler has no heap to leak when it is left. */
 static void append(const char *part, size_t length, void *context)
 {
 	struct text *text = context;

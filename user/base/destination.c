@@ -194,8 +194,7 @@ FILE *destination_open(const char *path, struct error *error)
 		return stream;
 	}
 	stream = open_as_root(path, &invoker, error);
-	/* The invoker's own links lead somewhere for the invoker, and so does NFS with root_squash.
-	 */
+	/* The invoker can follow their own links, and write to NFS with root_squash. */
 	if (!stream && invoker.uid != (uid_t)-1 && invoker_enter()) {
 		stream = fopen(path, "we");
 		rights_leave();
