@@ -259,6 +259,27 @@ static void test_power_is_not_integrated_across_a_gap(void **state)
 	assert_int_equal(rig.counter.dropped, 1);
 }
 
+/* A node's meter whose controller takes seconds to answer, time after time. */
+static void test_many_gaps_invent_no_energy(void **state)
+{
+	struct rig rig;
+
+	(void)state;
+	start(&rig);
+	rig.sensor.is_gpu = false;
+	rig.sensor.joules_per_count = MICRO;
+	counter_init(&rig.counter, &(struct sensor){ .kind = "node", .joules_per_count = MICRO });
+	rig.forced = true;
+	for (int gaps = 1; gaps <= 60; gaps++) {
+		for (int gap = 0; gap < gaps; gap++) {
+			rig.ms += 2000;
+			run(&rig, 1, 500);
+		}
+		run(&rig, 1000, 500);
+	}
+	finish(&rig, 60 * 500, 0.1, "");
+}
+
 static void test_frozen_counter_without_power_is_reported(void **state)
 {
 	struct rig rig;
@@ -324,6 +345,7 @@ int main(void)
 		cmocka_unit_test(test_smaller_disagreement_keeps_the_counter_and_warns),
 		cmocka_unit_test(test_bad_reads_and_resets_are_no_reason_to_integrate),
 		cmocka_unit_test(test_power_is_not_integrated_across_a_gap),
+		cmocka_unit_test(test_many_gaps_invent_no_energy),
 		cmocka_unit_test(test_frozen_counter_without_power_is_reported),
 		cmocka_unit_test(test_tiny_power_does_not_overrule_the_counter),
 		cmocka_unit_test(test_wraps_are_added),

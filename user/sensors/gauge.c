@@ -26,8 +26,9 @@
 /* Power is not integrated over a gap that is longer than any sampler's pause. */
 #define GAP_NS (15 * NS_PER_S / 10)
 #define FROZEN_NS (5 * NS_PER_S)
-/* Leaves room for a decrease. */
-#define FIRST_TOTAL (UINT64_C(1) << 40)
+/* More than the next step can make up. The first total leaves room for thousands of them. */
+#define GAP_DECREASE (UINT64_C(1) << 32)
+#define FIRST_TOTAL (UINT64_C(1) << 46)
 
 /* Beyond these, a reading is in some other unit. */
 #define GPU_LEAST_W 0.1
@@ -172,7 +173,7 @@ static void add_integrating(struct gauge *gauge, const struct sample *sample,
 {
 	/* A decrease is how a recording says that the energy of an interval is unknown. */
 	if (!step->length_ns)
-		gauge->total /= 2;
+		gauge->total -= MIN(gauge->total / 2, GAP_DECREASE);
 	pass_integrated(gauge, *sample, step->integrated_j);
 	if (gauge->window.length_ns < PROOF_NS || step->counted_j <= 0)
 		return;
