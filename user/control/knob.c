@@ -1,22 +1,16 @@
 /*
- * The library aborts or crashes on files that it does not expect, and can wait for good on a mutex
- * that every process shares. So each request runs in a child of its own, and only that is lost.
- * Its calls that tell the clock's range fill structures whose size depends on the release, so the
- * range comes from sysfs.
+ * rocm_smi's calls that tell the clock's range fill structures whose size depends on the release,
+ * so the range comes from sysfs.
  */
 #include "control/knob.h"
 
 #include <dlfcn.h>
-#include <errno.h>
 #include <math.h>
-#include <signal.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
-#include "sensors/rocm_smi.h"
+#include "sensors/rocm_smi_api.h"
 
 #define PATIENCE_S 30
 #define UW_PER_W 1e6
@@ -48,17 +42,14 @@ struct smi {
 	uint32_t index;
 };
 
-/* Shared with the child. */
 struct request {
 	enum {
 		ASK_FIND,
 		ASK_SET,
 		ASK_RESTORE
 	} ask;
-	struct knob knob; /* comes back as it is afterwards */
+	struct knob knob; /* filled in by ASK_FIND */
 	double value;
-	struct error error;
-	bool done;
 };
 
 static const char *unit(const struct knob *knob)
@@ -172,12 +163,14 @@ static bool is_as_asked(const struct request *request, const struct knob *now)
 	       (request->ask != ASK_RESTORE || now->level == request->knob.level);
 }
 
-static int serve(struct request *request)
+static int serve(void *context, struct error *error)
 {
-	struct error *error = &request->error;
+	struct request *request = context;
 	struct knob now = request->knob;
 	struct smi smi;
 
+	/* Some releases print their complaints. */
+	dup2(STDERR_FILENO, STDOUT_FILENO);
 	if (smi_start(&smi, now.pci, error))
 		return -1;
 	if (request->ask == ASK_FIND)
@@ -192,55 +185,22 @@ static int serve(struct request *request)
 	return 0;
 }
 
-__attribute__((noreturn)) static void be_child(struct request *request)
+static int ask(struct request *request, struct error *error)
 {
-	sigset_t others;
+	struct rocm_smi_task task = { serve, request, sizeof(*request), PATIENCE_S };
 
-	sigfillset(&others);
-	sigdelset(&others, SIGALRM);
-	sigprocmask(SIG_SETMASK, &others, NULL);
-	signal(SIGALRM, SIG_DFL);
-	alarm(PATIENCE_S);
-	setsid();
-	/* Some releases print their complaints. */
-	dup2(STDERR_FILENO, STDOUT_FILENO);
-	request->done = !serve(request);
-	_exit(0);
-}
-
-static int ask(struct request *request)
-{
-	struct request *shared = mmap(NULL, sizeof(*shared), PROT_READ | PROT_WRITE,
-				      MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-	int status = 0;
-	pid_t child;
-
-	if (shared == MAP_FAILED)
-		return error_no_memory(&request->error);
-	*shared = *request;
-	child = fork();
-	if (!child)
-		be_child(shared);
-	if (child < 0)
-		error_format(&shared->error, "cannot fork: %m");
-	while (child > 0 && waitpid(child, &status, 0) < 0 && errno == EINTR)
-		;
-	*request = *shared;
-	munmap(shared, sizeof(*shared));
-	if (!request->done && WIFSIGNALED(status))
-		return error_set(&request->error, "rocm_smi %s",
-				 WTERMSIG(status) == SIGALRM ? "hangs" : "crashed");
-	return request->done ? 0 : -1;
+	return rocm_smi_isolate(&task, error);
 }
 
 int knob_find(struct knob *knob, const char *pci, enum cap_kind kind, struct error *error)
 {
 	struct request request = { ASK_FIND, .knob.kind = kind };
+	struct error why;
 
 	snprintf(request.knob.pci, sizeof(request.knob.pci), "%s", pci);
-	if (ask(&request))
+	if (ask(&request, &why))
 		return error_set(error, "cannot read the %s of GPU %s: %.800s", noun(&request.knob),
-				 pci, request.error.message);
+				 pci, why.message);
 	*knob = request.knob;
 	return 0;
 }
@@ -257,25 +217,32 @@ int knob_check(const struct knob *knob, unsigned int value, struct error *error)
 int knob_set(const struct knob *knob, unsigned int value, struct error *error)
 {
 	struct request request = { ASK_SET, *knob, .value = value };
+	struct error why;
 
 	if (knob_check(knob, value, error))
 		return -1;
-	if (ask(&request))
+	if (ask(&request, &why))
 		return error_set(error, "cannot set the %s of GPU %s to %u %s: %.800s", noun(knob),
-				 knob->pci, value, unit(knob), request.error.message);
+				 knob->pci, value, unit(knob), why.message);
 	return 0;
 }
 
 int knob_restore(const struct knob *knob, struct error *error)
 {
 	struct request request = { ASK_RESTORE, *knob, .value = knob->value };
+	struct error why;
 	char was[128];
 
-	if (!ask(&request))
+	if (!ask(&request, &why))
 		return 0;
 	knob_describe(knob, was, sizeof(was));
 	return error_set(error, "GPU %s may still be capped: %.600s; put back %s with rocm-smi",
-			 knob->pci, request.error.message, was);
+			 knob->pci, why.message, was);
+}
+
+bool knob_may_have_mask(const struct knob *knob)
+{
+	return knob->kind == CAP_CLOCK && knob->level == LEVEL_MANUAL;
 }
 
 void knob_describe(const struct knob *knob, char *text, size_t size)

@@ -21,6 +21,8 @@ int knob_check(const struct knob *knob, unsigned int value, struct error *error)
 int knob_set(const struct knob *knob, unsigned int value, struct error *error);
 int knob_restore(const struct knob *knob, struct error *error);
 
+/* A mask of clock levels cannot be read, so it is not restored. */
+bool knob_may_have_mask(const struct knob *knob);
 /* How it was found, in words. */
 void knob_describe(const struct knob *knob, char *text, size_t size);
 

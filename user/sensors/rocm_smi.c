@@ -1,25 +1,16 @@
 /*
- * Reads the counter through librocm_smi64, loaded at run time. Its soname says nothing about its
- * ABI, so only functions with scalar arguments are used. It aborts, crashes or hangs on much that
- * it does not expect, so a child process tries it first.
+ * Reads the counter through librocm_smi64. Its soname says nothing about its ABI, so only functions
+ * with scalar arguments are used.
  */
-#include "sensors/rocm_smi.h"
-
 #include <dlfcn.h>
-#include <errno.h>
 #include <fcntl.h>
 #include <math.h>
 #include <pthread.h>
-#include <signal.h>
-#include <stdio.h>
-#include <string.h>
-#include <sys/mman.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "sensors/cards.h"
+#include "sensors/rocm_smi_api.h"
 #include "sensors/source.h"
 
 /* A timestamp this close to the host's clock is the driver's, not the firmware's. */
@@ -42,25 +33,6 @@ struct device {
 	void *files_handle;
 	struct sample conditions;
 };
-
-void *rocm_smi_load(struct error *error)
-{
-	static const char *const suffixes[] = { "", ".1", ".7", ".6", ".5" };
-	const char *const roots[] = { NULL, secure_getenv("ROCM_PATH"), "/opt/rocm" };
-	void *library = NULL;
-	char path[4096];
-
-	for (size_t root = 0; root < ARRAY_SIZE(roots); root++) {
-		for (size_t i = 0; i < ARRAY_SIZE(suffixes) && !library; i++) {
-			snprintf(path, sizeof(path), "%s%slibrocm_smi64.so%s", roots[root] ?: "",
-				 roots[root] ? "/lib/" : "", suffixes[i]);
-			library = dlopen(path, RTLD_NOW | RTLD_NODELETE);
-		}
-	}
-	if (!library)
-		error_format(error, "librocm_smi64.so is not found; install it or set ROCM_PATH");
-	return library;
-}
 
 static int start_library(struct device *device, struct error *error)
 {
@@ -86,27 +58,6 @@ static int start_library(struct device *device, struct error *error)
 	status = device->init(INIT_THREAD_ONLY_MUTEX);
 	device->started = !status;
 	return status ? error_set(error, "rsmi_init failed with status %d", status) : 0;
-}
-
-int rocm_smi_find_index(void *library, const char *pci, uint32_t *index, struct error *error)
-{
-	int (*count_devices)(uint32_t * count) = dlsym(library, "rsmi_num_monitor_devices");
-	int (*get_pci_id)(uint32_t index, uint64_t * id) = dlsym(library, "rsmi_dev_pci_id_get");
-	uint32_t count = 0;
-	uint64_t id;
-
-	if (count_devices && get_pci_id)
-		count_devices(&count);
-	for (*index = 0; *index < count; ++*index) {
-		char address[PCI_ADDRESS_BYTES];
-
-		if (get_pci_id(*index, &id))
-			continue;
-		pci_format_address(address, id >> 32, id);
-		if (!strcmp(address, pci))
-			return 0;
-	}
-	return error_set(error, "rocm_smi does not list it");
 }
 
 static int find_unit(const struct device *device, double *joules_per_count, struct error *error)
@@ -138,51 +89,32 @@ static void smi_close(void *handle)
 
 static int start(struct device *device, double *joules_per_count, struct error *error)
 {
-	return start_library(device, error) ?: rocm_smi_find_index(device->library, device->card.pci, &device->index, error) ?: find_unit(device, joules_per_count, error);
+	if (start_library(device, error) ||
+	    rocm_smi_find_index(device->library, device->card.pci, &device->index, error))
+		return -1;
+	return find_unit(device, joules_per_count, error);
 }
 
-static void run_trial(struct device *device, struct error *error)
+static int start_silently(void *context, struct error *error)
 {
-	int nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
+	int nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC), status;
+	struct device *device = context;
 	double joules_per_count;
-	sigset_t none;
-	int status;
 
 	dup2(nowhere, STDOUT_FILENO);
 	dup2(nowhere, STDERR_FILENO);
-	prctl(PR_SET_DUMPABLE, 0);
-	sigemptyset(&none);
-	sigprocmask(SIG_SETMASK, &none, NULL);
-	signal(SIGALRM, SIG_DFL);
-	alarm(TRIAL_S);
 	status = start(device, &joules_per_count, error);
 	if (device->started)
 		device->shut_down();
-	_exit(status != 0);
+	return status;
 }
 
 /* A library that has failed there is not loaded here at all. */
 static int try_in_child(struct device *device, struct error *error)
 {
-	struct error *why =
-		mmap(NULL, sizeof(*why), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-	pid_t child = why == MAP_FAILED ? -1 : fork();
-	int status = -1;
+	struct rocm_smi_task task = { start_silently, device, .patience_s = TRIAL_S };
 
-	if (!child)
-		run_trial(device, why);
-	if (child < 0 || TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) < 0)
-		error_format(error, "cannot try librocm_smi64.so out: %m");
-	else if (WIFSIGNALED(status))
-		error_format(error, "librocm_smi64.so %s on this machine",
-			     WTERMSIG(status) == SIGALRM ? "hangs" : "crashes");
-	else if (status)
-		error_format(error, "%s",
-			     why->message[0] ? why->message
-					     : "librocm_smi64.so exits on this machine");
-	if (why != MAP_FAILED)
-		munmap(why, sizeof(*why));
-	return status ? -1 : 0;
+	return rocm_smi_isolate(&task, error);
 }
 
 static void open_files(struct device *device)
@@ -231,8 +163,7 @@ static bool read_conditions(struct device *device, int64_t now_ns, struct sample
 
 static bool smi_read(void *handle, struct sample *sample)
 {
-	/* Newer releases parse every device's table in one shared object, and lock only the device.
-	 */
+	/* Newer releases parse all tables in one shared object, but lock only the device. */
 	static pthread_mutex_t one_at_a_time = PTHREAD_MUTEX_INITIALIZER;
 	struct device *device = handle;
 	int64_t began_ns = clock_now_ns();
