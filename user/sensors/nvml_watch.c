@@ -60,6 +60,7 @@ static void look(struct watch *watch, const struct watched *watched)
 	struct occupancy occupancy = { .gpu = watched->gpu };
 	/* One release of driver 535 wrote longer entries than it declared. */
 	struct nvml_process processes[2 * MAX_HOLDERS];
+	struct nvml_utilisation utilisation;
 	unsigned int count = MAX_HOLDERS;
 	int status = NVML_CALL(&watch->nvml, processes, watched->device, &count, processes);
 
@@ -70,6 +71,8 @@ static void look(struct watch *watch, const struct watched *watched)
 		if (!find_holder(&occupancy, processes[i].pid))
 			occupancy.holders[occupancy.count++].pid = processes[i].pid;
 	}
+	if (occupancy.count && !NVML_CALL(&watch->nvml, utilisation, watched->device, &utilisation))
+		occupancy.busy_percent = (float)utilisation.gpu;
 	if (occupancy.count > 1)
 		add_utilisation(watch, watched->device, &occupancy);
 	pthread_mutex_lock(&watch->lock);
