@@ -200,8 +200,7 @@ static int add_gpu(struct survey *survey, const struct nvml *nvml, unsigned int 
 			"GPU %u is divided by MIG, and has one sensor for all its instances; work "
 			"on the others is unattributed, or charged to kernels that ran beside it",
 			gpu.number);
-	return add_sensor(survey, device, &gpu, error) || survey_add_gpu(survey, &gpu, error) ? -1
-											      : 0;
+	return add_sensor(survey, device, &gpu, error) ?: survey_add_gpu(survey, &gpu, error);
 }
 
 int nvml_find(struct survey *survey, struct error *error)
@@ -212,14 +211,14 @@ int nvml_find(struct survey *survey, struct error *error)
 
 	if (status == NVML_NO_DRIVER)
 		return 0;
+	if (status == NVML_OK && (status = NVML_CALL(&nvml, count, &count)))
+		nvml_close(&nvml);
 	if (status) {
 		survey_skip(survey, "no_sensor",
 			    "NVIDIA GPUs cannot be read: NVML says \"%s\"; see if nvidia-smi works",
 			    nvml_describe(&nvml, status));
 		return 0;
 	}
-	if (NVML_CALL(&nvml, count, &count))
-		count = 0;
 	for (unsigned int i = 0; !failed && i < count; i++)
 		failed = add_gpu(survey, &nvml, i, error);
 	nvml_close(&nvml);
