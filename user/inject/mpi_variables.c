@@ -1,7 +1,6 @@
 /*
  * Samples MPI_T's performance variables. That happens in the program's own threads, at the edges of
- * its calls: a thread of ours would need a level of thread support that the program did not ask
- * for.
+ * its calls: a thread of ours would need more thread support than the program asked for.
  */
 #include <dlfcn.h>
 #include <pthread.h>

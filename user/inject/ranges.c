@@ -157,8 +157,7 @@ void roctxRangeStop(uint64_t id)
 		stop(id);
 }
 
-/* Unless a tool says otherwise, Kokkos waits for the GPU around every kernel, which changes power.
- */
+/* Given a tool, Kokkos would wait for the GPU around every kernel, which changes its power. */
 void kokkosp_request_tool_settings(uint32_t count, bool *requires_global_fencing)
 {
 	if (count)

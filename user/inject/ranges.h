@@ -1,5 +1,4 @@
-/* What the ranges library exports: ROCr's, roctx's and Kokkos's functions, without their headers.
- */
+/* What the ranges library exports: functions of ROCr, roctx and Kokkos, without their headers. */
 #ifndef INJECT_RANGES_H
 #define INJECT_RANGES_H
 

@@ -58,18 +58,21 @@ static bool try_source(struct die *die, const struct source *source, struct erro
 	return false;
 }
 
-static void open_die(struct die *die, const struct source *chosen)
+/* The first failure is the one to tell. */
+static bool try_sources(struct die *die)
 {
+	/* The library reads the same table, so it helps only with a version that we do not know. */
+	bool is_newer = die->card.version.format == 1 && !gpu_metrics_is_known(die->card.version);
 	struct error later;
 
-	/* The library reads the same table, so it can only help with a version that we do not know.
-	 */
-	if (chosen ? try_source(die, chosen, &die->why)
-		   : try_source(die, &sysfs_source, &die->why) ||
-			     (die->card.version.format == 1 &&
-			      !gpu_metrics_is_known(die->card.version) &&
-			      try_source(die, &rocm_smi_source, &later)) ||
-			     try_source(die, &amd_hwmon_source, &later))
+	return try_source(die, &sysfs_source, &die->why) ||
+	       (is_newer && try_source(die, &rocm_smi_source, &later)) ||
+	       try_source(die, &amd_hwmon_source, &later);
+}
+
+static void open_die(struct die *die, const struct source *chosen)
+{
+	if (chosen ? try_source(die, chosen, &die->why) : try_sources(die))
 		die->metered_by = die;
 }
 
@@ -86,8 +89,7 @@ static struct die *find_first_die(const die_list *dies, const struct die *second
 			continue;
 		if (second->card.serial[0] && !strcmp(die->card.serial, second->card.serial))
 			return die;
-		/* With no serial on the board, each die gives its own. The two are neighbours on
-		 * the bus. */
+		/* Without a board's serial each die gives its own, but they are bus neighbours. */
 		if (die + 1 == second && !second->metered_by)
 			nearest = die;
 	}
@@ -253,7 +255,7 @@ int amd_find(struct survey *survey, struct error *error)
 	int status =
 		find_dies(&dies, survey->options->source, error) ?: find_gpus(survey, &dies, error);
 
-	/* Who names a source does not want a trace of the CPUs alone. */
+	/* A user who names a source does not want a trace of the CPUs alone. */
 	if (!status && survey->options->source && survey->catalog->gpus.count &&
 	    !survey->catalog->sensors.count)
 		status = error_set(error, "%s", survey->first_skip.message);

@@ -21,8 +21,7 @@ ssize_t attribute_read(struct attribute *attribute, void *bytes, size_t size);
 bool attribute_read_text(struct attribute *attribute, char *text, size_t size);
 /* The unsigned decimal number that the file starts with. */
 bool attribute_read_number(struct attribute *attribute, uint64_t *number);
-/* That number times `unit`. NAN if there is none, or if it is all ones at any width from 32 bits.
- */
+/* That number times `unit`. NAN if there is none, or if it is all ones in 32 or 64 bits. */
 float attribute_read_scaled(struct attribute *attribute, double unit);
 
 #endif

@@ -39,8 +39,7 @@ static bool read_card(const char *entry, const char *wanted, struct card *card)
 		return false;
 	*card = (struct card){ 0 };
 	snprintf(link, sizeof(link), "/sys/class/drm/card%u/device", number);
-	/* Further partitions of an MI300 are cards too, but not PCI devices: they have no vendor.
-	 */
+	/* An MI300's further partitions are cards but not PCI devices, so have no vendor. */
 	if (!file_read_number(&vendor, "%s/vendor", link) || vendor != VENDOR_AMD ||
 	    !realpath(link, path) || strlen(path) >= sizeof(card->directory))
 		return false;

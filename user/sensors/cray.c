@@ -121,8 +121,7 @@ static void find_scope(const char *part, struct sensor_scope *scope)
 }
 
 /* `prefix` is what the part's files start with: "accel0_", or nothing for the node. */
-static int add_part(struct survey *survey, const char *prefix, int64_t step_ns, bool *forbidden,
-		    struct error *error)
+static int add_part(struct survey *survey, const char *prefix, int64_t step_ns, struct error *error)
 {
 	struct counter_set *set = calloc(1, sizeof(*set));
 	struct sensor_scope scope;
@@ -149,10 +148,7 @@ static int add_part(struct survey *survey, const char *prefix, int64_t step_ns, 
 	if (!attribute_open(&set->freshness, COUNTERS "freshness") ||
 	    !attribute_open(&set->energy, COUNTERS "%senergy", prefix) ||
 	    !read_values(set, &sample)) {
-		if (errno == EACCES || errno == EPERM)
-			*forbidden = true;
-		else
-			survey_skip_unreadable(survey, label);
+		survey_skip_unreadable(survey, label);
 		cray_close(set);
 		return 0;
 	}
@@ -168,7 +164,6 @@ static int add_part(struct survey *survey, const char *prefix, int64_t step_ns, 
 
 int cray_find(struct survey *survey, struct error *error)
 {
-	bool forbidden = false;
 	int status = 0;
 	glob_t files;
 	uint64_t hz;
@@ -182,10 +177,9 @@ int cray_find(struct survey *survey, struct error *error)
 		char *prefix = files.gl_pathv[i] + strlen(COUNTERS);
 
 		prefix[strlen(prefix) - strlen("energy")] = 0;
-		status = add_part(survey, prefix, NS_PER_S / (int64_t)hz, &forbidden, error);
+		status = add_part(survey, prefix, NS_PER_S / (int64_t)hz, error);
 	}
 	globfree(&files);
-	if (forbidden)
-		survey_skip_forbidden(survey, "Cray's node energy", COUNTERS "*");
+	survey_skip_forbidden(survey, "Cray's node energy", COUNTERS "*");
 	return status;
 }

@@ -37,7 +37,6 @@ struct monitor {
 struct search {
 	struct survey *survey;
 	size_t channels, left_out;
-	bool forbidden;
 };
 
 static bool hwmon_read(void *handle, struct sample *sample)
@@ -157,10 +156,7 @@ static int add_channel(struct search *search, const struct monitor *monitor, boo
 	if (!channel)
 		return error_no_memory(error);
 	if (!open_channel(monitor, is_energy, number, channel)) {
-		if (errno == EACCES || errno == EPERM)
-			search->forbidden = true;
-		else
-			survey_skip_unreadable(search->survey, label);
+		survey_skip_unreadable(search->survey, label);
 		hwmon_close(channel);
 		return 0;
 	}
@@ -236,8 +232,7 @@ int hwmon_find(struct survey *survey, struct error *error)
 		status = add_channels(&search, &monitor, error);
 	}
 	globfree(&links);
-	if (search.forbidden)
-		survey_skip_forbidden(survey, "a hwmon sensor", MONITORS "/{energy,power}*");
+	survey_skip_forbidden(survey, "a hwmon sensor", MONITORS "/{energy,power}*");
 	if (search.left_out)
 		survey_skip(survey, "sensor_skipped",
 			    "%zu hwmon channels are skipped, as only the first %d are read; unload "

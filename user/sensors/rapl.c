@@ -96,7 +96,7 @@ static void name_zone(const char *path, char *label, size_t size, struct sensor_
 			 *die ? "/" : "", die, *part ? "/" : "", part);
 }
 
-static int add_zone(struct survey *survey, const char *path, bool *forbidden, struct error *error)
+static int add_zone(struct survey *survey, const char *path, struct error *error)
 {
 	struct zone *zone = calloc(1, sizeof(*zone));
 	struct sensor_scope scope;
@@ -114,10 +114,7 @@ static int add_zone(struct survey *survey, const char *path, bool *forbidden, st
 		return error_no_memory(error);
 	name_zone(path, label, sizeof(label), &scope);
 	if (!attribute_open(&zone->energy_uj, "%s/energy_uj", path) || !counts(zone)) {
-		if (errno == EACCES || errno == EPERM)
-			*forbidden = true;
-		else
-			survey_skip_unreadable(survey, label);
+		survey_skip_unreadable(survey, label);
 		rapl_close(zone);
 		return 0;
 	}
@@ -130,16 +127,14 @@ static int add_zone(struct survey *survey, const char *path, bool *forbidden, st
 
 int rapl_find(struct survey *survey, struct error *error)
 {
-	bool forbidden = false;
 	int status = 0;
 	glob_t zones;
 
 	if (glob(ZONES, 0, NULL, &zones))
 		return 0;
 	for (size_t i = 0; !status && i < zones.gl_pathc; i++)
-		status = add_zone(survey, zones.gl_pathv[i], &forbidden, error);
+		status = add_zone(survey, zones.gl_pathv[i], error);
 	globfree(&zones);
-	if (forbidden)
-		survey_skip_forbidden(survey, "RAPL (CPU energy)", ZONES "/energy_uj");
+	survey_skip_forbidden(survey, "RAPL (CPU energy)", ZONES "/energy_uj");
 	return status;
 }

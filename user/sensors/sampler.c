@@ -56,8 +56,7 @@ static void pass_on(void *context, const struct sample *sample)
 		sampler->unmoved = *sample;
 		return;
 	}
-	/* Without a time of its own, a slow counter's step is placed by the reads on either side.
-	 */
+	/* A slow counter's step with no time of its own is placed by the reads around it. */
 	if (sampler->sensor.step_ns && sampler->unmoved.time_ns && !sample->device_ns &&
 	    sample->count != sampler->last.count)
 		sampler->options.take(sampler->options.context, &sampler->unmoved);
@@ -204,8 +203,7 @@ static void *run(void *context)
 	for (uint64_t reads = 1; !sampler->stopping; reads++) {
 		alarm_sleep(&sampler->alarm, pause_ns(sampler));
 		take_sample(sampler);
-		/* The driver may spin while the firmware answers; that must not preempt the
-		 * program. */
+		/* A driver that spins while the firmware answers must not preempt the program. */
 		if (reads == TRIAL_READS &&
 		    clock_read_ns(CLOCK_THREAD_CPUTIME_ID) > TRIAL_READS * BRIEF_READ_NS)
 			scheduling_make_ordinary();

@@ -108,6 +108,9 @@ void survey_skip(struct survey *survey, const char *code, const char *format, ..
 
 void survey_skip_forbidden(struct survey *survey, const char *what, const char *files)
 {
+	if (!survey->forbidden)
+		return;
+	survey->forbidden = false;
 	survey_skip(survey, "sensor_skipped",
 		    "%s is skipped, as only root may read it; use sudo, or have %s made readable",
 		    what, files);
@@ -115,6 +118,10 @@ void survey_skip_forbidden(struct survey *survey, const char *what, const char *
 
 void survey_skip_unreadable(struct survey *survey, const char *label)
 {
+	if (errno == EACCES || errno == EPERM) {
+		survey->forbidden = true;
+		return;
+	}
 	survey_skip(
 		survey, "sensor_skipped",
 		"sensor %s is skipped, as it %s%s; check that its driver and firmware support it",

@@ -20,6 +20,7 @@ struct survey {
 	ARRAY(struct sensor_scope) scopes; /* for each sensor */
 	uint32_t gpu_numbers;              /* taken so far, by hidden GPUs too */
 	struct error first_skip;
+	bool forbidden; /* the present finder has met a file that it may not read */
 };
 
 struct found_sensor {
@@ -29,8 +30,7 @@ struct found_sensor {
 	const char *scope;
 	double joules_per_count; /* 0 if it only reads power */
 	int64_t averaging_ns;    /* of its power reading */
-	/* Reading more often than the first gains nothing; less often than the second loses joules.
-	 */
+	/* Reading faster than the first gains nothing; slower than the second loses joules. */
 	int64_t shortest_period_ns, longest_period_ns;
 	int64_t step_ns; /* of a counter that moves far less often than it is read; else 0 */
 	/* It is read punctually while the capture reports work on its GPUs, and else seldom. */
@@ -54,9 +54,10 @@ void survey_warn(struct survey *survey, const char *code, const char *format, ..
 /* Warns of a sensor that cannot be used, as "cause; remedy". It is the error if none can. */
 void survey_skip(struct survey *survey, const char *code, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));
-void survey_skip_forbidden(struct survey *survey, const char *what, const char *files);
-/* For the cause in errno; ENODATA if it reads 0. */
+/* For the cause in errno; ENODATA if it reads 0. A lack of rights is left to the next function. */
 void survey_skip_unreadable(struct survey *survey, const char *label);
+/* At the end of a finder: one warning for all the sensors, if any, that it may not read. */
+void survey_skip_forbidden(struct survey *survey, const char *what, const char *files);
 
 /* The kind of a sensor that is not a GPU's. Memory counts as cpu. */
 const char *scope_kind(const char *scope);

@@ -74,9 +74,7 @@ struct trial *trial_start(struct open_sensor *sensor)
 
 static int ascending(const void *left, const void *right)
 {
-	int64_t a = *(const int64_t *)left, b = *(const int64_t *)right;
-
-	return (a > b) - (a < b);
+	return ORDER(*(const int64_t *)left, *(const int64_t *)right);
 }
 
 static double median(int64_t *values, size_t count)
