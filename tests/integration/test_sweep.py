@@ -186,6 +186,9 @@ def test_kill_9_restores_the_caps(new_node, kill):
     kill(held.sweep.pid, signal.SIGKILL)
     held.assert_over(-signal.SIGKILL)
     assert "settings are restored" in held.sweep.stderr
+    before_any_cap = held.sweep.stderr.split("Tracing run")[0]
+    assert "a clock of 500 to 1700 MHz at level auto" in before_any_cap
+    assert "killed together, a cap stays on" in before_any_cap
 
 
 def test_the_sweep_restores_the_caps_if_its_keeper_is_killed(new_node):
@@ -216,15 +219,12 @@ def test_the_lock_of_another_sweep_is_heeded(new_node):
     assert "in use by another sweep" in refused.stderr
 
 
-@pytest.mark.parametrize("option, value, says", [
-    ("--power-cap", "300,600", "100 to 560 W"),
-    ("--power-cap", "50", "100 to 560 W"),
-    ("--clock-cap", "500", "501 to 1700 MHz"),
-    ("--clock-cap", "1800", "501 to 1700 MHz"),
-])
-def test_a_cap_out_of_range_is_refused_before_any_run(new_node, option, value, says):
+def test_a_cap_out_of_range_is_refused_before_any_run(new_node):
     node = new_node(cap_range="100:560")
-    assert says in sweep(node, option, value, "--", "true").wait(1).stderr
+    for option, values, says in (("--power-cap", ["300,600", "50"], "100 to 560 W"),
+                                 ("--clock-cap", ["500", "1800"], "501 to 1700 MHz")):
+        for refused in [sweep(node, option, value, "--", "true") for value in values]:
+            assert says in refused.wait(1).stderr
     assert not (node.directory / "runs").exists()
 
 
@@ -261,6 +261,13 @@ def test_under_sudo_all_is_the_users_and_a_failure_keeps_what_was_measured(node,
     assert sql(node.directory / "runs/2-W=100/1.db", "SELECT uid FROM processes") == [(NOBODY,)]
 
 
+def test_root_does_not_write_in_the_place_of_a_user_that_it_cannot_become(node):
+    refused = sweep(node, "--set", "A=1,2", "--", "true", env={"SUDO_UID": str(NOBODY)},
+                    prefix=["setpriv", "--bounding-set=-setuid,-setgid", TRACER]).wait(1)
+    assert "as the user who ran sudo" in refused.stderr
+    assert not (node.directory / "runs").exists()
+
+
 def test_a_command_without_kernels_and_a_used_folder_are_refused(node):
     assert "no kernels ran" in sweep(node, "--set", "A=1,2", "--", "true").wait(1).stderr
     assert "not an empty folder" in sweep(node, "--set", "A=1,2", "--", "true").wait(1).stderr
@@ -278,7 +285,7 @@ def test_a_command_without_kernels_and_a_used_folder_are_refused(node):
     ("--set A=1,2 true", "put -- before"),
     ("--set A=1,2 -- B=3 true", "is no command"),
     ("--power-cap 300, -- true", "takes a number"),
-    ("--clock-cap 1.5 -- true", "whole numbers"),
+    ("--clock-cap 1.5 -- true", "whole number"),
     (" ".join(f"--set V{i}=0,1" for i in range(10)) + " -- true", "more than 999"),
 ])
 def test_usage_errors(tmp_path, arguments, says):

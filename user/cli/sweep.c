@@ -45,22 +45,12 @@ static const struct argp_option option_list[] = {
 	{ 0 },
 };
 
-static unsigned int whole_number(struct argp_state *state, const char *option, const char *value,
-				 double low, double high)
-{
-	double number = option_number(state, option, value, low, high);
-
-	if (number != (unsigned int)number)
-		argp_error(state, "%s takes whole numbers, not '%s'", option, value);
-	return (unsigned int)number;
-}
-
 static void add_caps(struct argp_state *state, struct plan *plan, enum cap_kind kind, char *list)
 {
 	const char *option = kind == CAP_POWER ? "--" POWER_CAP_NAME : "--" CLOCK_CAP_NAME;
 
 	for (const char *value; (value = strsep(&list, ","));) {
-		struct cap cap = { kind, whole_number(state, option, value, 1, MAX_CAP) };
+		struct cap cap = { kind, option_whole_number(state, option, value, 1, MAX_CAP) };
 
 		array_for_each(earlier, &plan->caps)
 			if (earlier->kind == kind && earlier->value == cap.value)
@@ -144,10 +134,10 @@ static error_t parse_option(int key, char *value, struct argp_state *state)
 		add_variable(state, &series->plan, value);
 		return 0;
 	case OPTION_REPEATS:
-		series->repeats = whole_number(state, "--repeats", value, 1, MAX_REPEATS);
+		series->repeats = option_whole_number(state, "--repeats", value, 1, MAX_REPEATS);
 		return 0;
 	case OPTION_SEED:
-		series->seed = whole_number(state, "--seed", value, 0, UINT32_MAX);
+		series->seed = option_whole_number(state, "--seed", value, 0, UINT32_MAX);
 		return 0;
 	case OPTION_DIR:
 		series->directory = value;
@@ -180,30 +170,6 @@ static const struct argp sweep_argp = {
 	.children = (const struct argp_child[]){ { &comparing_argp, 0, "The result:", 2 }, { 0 } },
 };
 
-static bool add_caveats(struct comparison *comparison, const struct series_result *result)
-{
-	struct profile notes = { 0 };
-	bool stored = true;
-
-	if (*result->other_nodes)
-		stored &= profile_warn(
-			&notes, "other_nodes",
-			"the job spans more than one node (%s), but only this node was capped and measured",
-			result->other_nodes);
-	if (result->runs < result->planned_runs)
-		stored &= profile_warn(&notes, "incomplete_sweep",
-				       "the sweep ended after %zu of its %zu runs", result->runs,
-				       result->planned_runs);
-	array_for_each(note, &notes.warnings) {
-		if (array_push(&comparison->warnings, *note))
-			*note = (struct warning){ 0 };
-		else
-			stored = false;
-	}
-	profile_free(&notes);
-	return stored;
-}
-
 static int report(const struct sweep_options *options, const struct series_result *result,
 		  struct error *error)
 {
@@ -212,10 +178,22 @@ static int report(const struct sweep_options *options, const struct series_resul
 
 	comparison.command = options->series.command;
 	comparison.directory = result->shelf.path;
-	if (!failed && !add_caveats(&comparison, result))
+	if (!failed && !series_warn(result, &comparison.warnings))
 		failed = error_no_memory(error);
 	failed = failed ?: comparing_print(&comparison, &options->comparing, error);
 	comparison_free(&comparison);
+	return failed;
+}
+
+/* Every later change to the invoker's rights then works too. */
+static int check_output(const struct sweep_options *options, struct error *error)
+{
+	int failed;
+
+	if (!invoker_enter())
+		return error_set(error, "cannot write files as the user who ran sudo: %m");
+	failed = comparing_check_output(&options->comparing, error);
+	rights_leave();
 	return failed;
 }
 
@@ -227,12 +205,8 @@ int sweep_main(int argc, char **argv)
 	struct error error;
 	int failed;
 
-	argv[0] = "gpuenergy-trace sweep";
 	argp_parse(&sweep_argp, argc, argv, ARGP_IN_ORDER, NULL, &options);
-	invoker_enter();
-	failed = comparing_check_output(&options.comparing, &error);
-	rights_leave();
-	failed = failed ?: series_run(&options.series, &result, &error);
+	failed = check_output(&options, &error) ?: series_run(&options.series, &result, &error);
 	if (failed)
 		log_error("%s", error.message);
 	rights_keep_only(NEED_FILES);

@@ -54,8 +54,7 @@ static int highest_first(const void *left, const void *right)
 {
 	const struct listed_case *a = left, *b = right;
 
-	return (a->clock_cap_mhz < b->clock_cap_mhz) - (a->clock_cap_mhz > b->clock_cap_mhz)
-		       ?: (a->cap_w < b->cap_w) - (a->cap_w > b->cap_w);
+	return ORDER(b->clock_cap_mhz, a->clock_cap_mhz) ?: ORDER(b->cap_w, a->cap_w);
 }
 
 static void name_cap(char *name, size_t size, const char *option, double cap)

@@ -1,7 +1,6 @@
 #include "control/footprint.h"
 
 #include <stdio.h>
-#include <string.h>
 
 #include "analysis/run.h"
 #include "record/reader.h"
@@ -54,10 +53,8 @@ int footprint_read(struct footprint *footprint, const char *path, struct error *
 	bool failed = !reader || read_launches(footprint, reader, error) ||
 		      reader_annotate(reader, &notes, error);
 
-	array_for_each(warning, &notes.warnings) {
-		footprint->incomplete |= !strcmp(warning->code, "incomplete_recording");
-		footprint->unseen_neighbour |= !strcmp(warning->code, "unreadable_neighbour");
-	}
+	footprint->incomplete = warnings_include(&notes.warnings, "incomplete_recording");
+	footprint->unseen_neighbour = warnings_include(&notes.warnings, "unreadable_neighbour");
 	profile_free(&notes);
 	reader_close(reader);
 	return failed ? -1 : 0;

@@ -65,7 +65,7 @@ __attribute__((noreturn)) static void be_keeper(const struct keeper *keeper, int
 	sigfillset(&all);
 	sigprocmask(SIG_SETMASK, &all, NULL);
 	setsid();
-	prctl(PR_SET_NAME, "cap-keeper");
+	prctl(PR_SET_NAME, KEEPER_NAME);
 	answer(socket, set_all(keeper, &error), &error);
 	receive(socket, &error);
 	failed = restore_all(keeper, &error);

@@ -6,6 +6,8 @@
 
 #include "control/knob.h"
 
+#define KEEPER_NAME "cap-keeper"
+
 typedef ARRAY(struct knob) knob_list;
 
 struct keeper {

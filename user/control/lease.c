@@ -79,13 +79,13 @@ static int add_knob(struct lease *lease, const struct used_gpu *gpu, struct cap 
 		return -1;
 	knob_describe(&knob, was, sizeof(was));
 	log_status("GPU %s has %s, and gets that back after each run.", knob.pci, was);
-	if (strstr(was, "level manual"))
+	if (knob_may_have_mask(&knob))
 		log_status(
 			"A mask set with `rocm-smi --setsclk` cannot be read, and will be lost.");
 	return array_push(&lease->knobs, knob) ? 0 : error_no_memory(error);
 }
 
-static void ignore_warning(void *context, const char *code, const char *message)
+static void log_warning(void *context, const char *code, const char *message)
 {
 	(void)context;
 	log_debug("%s: %s", code, message);
@@ -106,7 +106,7 @@ static bool shares_package(const struct catalog *catalog, const struct gpu *gpu,
 static int watch_packages(struct lease *lease, const struct footprint *footprint,
 			  struct error *error)
 {
-	struct devices_options options = { .warning = ignore_warning };
+	struct devices_options options = { .warning = log_warning };
 	struct devices devices = { 0 };
 	struct catalog catalog = { 0 };
 	int failed = devices_open(&devices, &catalog, &options, error);
@@ -177,6 +177,10 @@ int lease_choose(struct lease *lease, const struct plan *plan, const struct foot
 		array_for_each(gpu, &footprint->gpus)
 			failed = failed ?: add_knob(lease, gpu, *cap, error);
 	lease_unlock(lease);
+	if (!failed)
+		log_status("If this sweep and its process " KEEPER_NAME
+			   " are killed together, a cap "
+			   "stays on. Then put these settings back with rocm-smi.");
 	return failed;
 }
 

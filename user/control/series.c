@@ -16,6 +16,8 @@
 /* A run is looked at often at first, since it may be short. */
 #define FIRST_LOOK_NS (10 * NS_PER_MS)
 #define LAST_LOOK_NS (250 * NS_PER_MS)
+/* Environments are read at each of the first looks, and then at one in as many. */
+#define EAGER_LOOKS 16
 #define LOG_TAIL_LINES 12
 
 struct series {
@@ -28,9 +30,14 @@ struct series {
 	sigset_t awaited;
 };
 
+static size_t settings_per_combination(const struct series *series)
+{
+	return series->options->plan.caps.count + 1;
+}
+
 static size_t combination_of(const struct series *series, size_t id)
 {
-	return id / (series->options->plan.caps.count + 1);
+	return id / settings_per_combination(series);
 }
 
 static void block_signals(struct series *series)
@@ -95,7 +102,7 @@ static int follow(struct series *series, pid_t tracer, const struct lease *lease
 		/* At once, since the command may take its time to end. */
 		if (failed)
 			take_cap_off(series, failed, error);
-		if (!*other_nodes && (++looks < 16 || looks % 16 == 0))
+		if (!*other_nodes && (++looks < EAGER_LOOKS || looks % EAGER_LOOKS == 0))
 			reach_finds_other_nodes(tracer, other_nodes,
 						sizeof(series->result->other_nodes));
 	}
@@ -267,7 +274,7 @@ static int list_cases(struct series *series, struct error *error)
 
 static int run_all(struct series *series, struct error *error)
 {
-	size_t stride = series->options->plan.caps.count + 1;
+	size_t stride = settings_per_combination(series);
 	size_t combinations = stride > 1 ? series->setting_count / stride : 0;
 	int failed = 0;
 
@@ -313,4 +320,19 @@ int series_run(const struct series_options *options, struct series_result *resul
 		failed |= list_cases(&series, failed ? &later : error);
 	sigprocmask(SIG_SETMASK, &series.setup.mask, NULL);
 	return failed;
+}
+
+bool series_warn(const struct series_result *result, warning_array *warnings)
+{
+	if (*result->other_nodes &&
+	    !warnings_add(
+		    warnings, "other_nodes",
+		    "the job spans more than one node (%s), but only this node was capped and "
+		    "measured",
+		    result->other_nodes))
+		return false;
+	return result->runs == result->planned_runs ||
+	       warnings_add(warnings, "incomplete_sweep",
+			    "the sweep ended after %zu of its %zu runs", result->runs,
+			    result->planned_runs);
 }

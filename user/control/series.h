@@ -2,6 +2,7 @@
 #ifndef CONTROL_SERIES_H
 #define CONTROL_SERIES_H
 
+#include "base/warning.h"
 #include "control/cases.h"
 #include "control/plan.h"
 #include "control/shelf.h"
@@ -24,5 +25,7 @@ struct series_result {
 /* Fills a zeroed result, also if it ends early, with -1 and a cause. No cap is on afterwards. */
 int series_run(const struct series_options *options, struct series_result *result,
 	       struct error *error);
+/* Adds what limits the result. False when memory runs out. */
+bool series_warn(const struct series_result *result, warning_array *warnings);
 
 #endif
