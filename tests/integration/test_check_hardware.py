@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import vgpu
-from node import TRACER, workload
+from node import AS_NOBODY, TRACER, workload
 from vgpu_machine import needs_root
 
 pytestmark = needs_root
@@ -24,11 +24,13 @@ SWAPPED_NAMES = ("UPDATE kernels SET name = CASE name WHEN 'compute_bound' THEN 
                  "WHEN 'memory_bound' THEN 'compute_bound' ELSE name END")
 
 
-def check(directory, *options, **machine):
-    command = [sys.executable, "-B", SCRIPT, "--tracer", TRACER, "--directory", directory, *options]
+def check(directory, *options, programs=(SCRIPT, TRACER, None), prefix=(), **machine):
+    script, tracer, load = programs
+    command = [*prefix, sys.executable, "-B", script, "--tracer", tracer, "--directory", directory,
+               *options]
     if "--judge" not in options:
-        command = vgpu.command_line(*command, "--quick", "--load", workload("load"), noise=0.02,
-                                    timeout=300, **machine)
+        command = vgpu.command_line(*command, "--quick", "--load", load or workload("load"),
+                                    noise=0.02, timeout=300, **machine)
     return subprocess.run(command, capture_output=True, text=True, start_new_session=True)
 
 
@@ -74,6 +76,8 @@ def test_its_figures_are_the_gpus(healthy):
     ("clocks", "wave", "UPDATE launches SET start_ns = start_ns - 2e7, end_ns = end_ns - 2e7"),
     ("polled times", "mix", "UPDATE tallies SET value = 1e8 WHERE name = 'disagreement_ns'"),
     ("counter", "alone", "UPDATE samples SET integrated = 1"),
+    ("counter", "alone", "INSERT INTO warnings (code, message) "
+     "SELECT 'counter_disagrees', label FROM sensors"),
     ("delay", "wave", "UPDATE samples SET count = time_ns / 200"),
     ("energy", "mix", "UPDATE samples SET count = count * 6 / 5"),
     ("energy, -p", "attached", SWAPPED_NAMES),
@@ -94,7 +98,20 @@ def test_a_run_that_did_not_finish_fails(healthy, tmp_path):
     assert result.returncode == 1 and "'attached' did not finish" in result.stdout
 
 
-def test_a_slow_sensors_delay_is_measured(tmp_path):
-    result = check(tmp_path, "--only", "delay", lag_ms=6)
+def test_a_missing_figure_costs_one_check_and_not_the_report(healthy, tmp_path):
+    directory = shutil.copytree(healthy[0], tmp_path / "copy")
+    (directory / "mix.db").unlink()
+    result = check(directory, "--judge", "--only", "polled times", "--only", "counter")
+    assert verdicts(result) == {"polled times": "FAILED", "counter": "ok"}, result.stderr
+
+
+def test_without_root_a_slow_sensors_delay_is_measured_and_probes_are_left_out(public_path):
+    scripts = shutil.copytree(SCRIPT.parent, public_path / "scripts")
+    programs = [scripts / SCRIPT.name,
+                *(shutil.copy(path, public_path) for path in (TRACER, workload("load")))]
+    result = check(public_path / "results", "--only", "delay", "--only", "doorbells", lag_ms=6,
+                   programs=programs,
+                   prefix=[*AS_NOBODY, "--inh-caps=+sys_nice", "--ambient-caps=+sys_nice"])
+    assert re.search(r"^ +doorbells +not tested", result.stdout, re.M), result.stdout
     assert (result.returncode, verdicts(result)) == (1, {"delay": "FAILED"})
     assert figures(result, r"(\S+) ms rising, (\S+) ms falling") == pytest.approx([6, 6], abs=1.5)

@@ -53,7 +53,7 @@ def make_runs(arguments: argparse.Namespace, checks: Sequence[str]) -> None:
             continue
         print(f"Running {name}", file=sys.stderr)
         try:
-            runner.run(name, plan)
+            runner.run_with_or_without_probes(name, plan)
         except Failure as failure:
             print(failure, file=sys.stderr)
 
@@ -70,6 +70,9 @@ def judge(tracer: Path, directory: Path,
             findings[name] = CHECKS[name].judge(*(runs[run] for run in CHECKS[name].runs))
         except Failure as failure:
             findings[name] = Finding(False, [str(failure)])
+        # A figure that is null, 0 or absent must not cost the rest of the report.
+        except (ArithmeticError, LookupError, TypeError, ValueError) as error:
+            findings[name] = Finding(False, [f"a figure that it needs is missing ({error!r})"])
     return findings, runs
 
 
@@ -96,7 +99,7 @@ def format_report(directory: Path, findings: Dict[str, Finding], runs: Dict[str,
         lines += [" " * 21 + line for line in finding.lines[1:]]
     warned: Dict[str, List[str]] = {}
     for run in runs.values():
-        for code in {warning["code"] for warning in run.report["warnings"]}:
+        for code in run.warnings:
             warned.setdefault(code, []).append(run.name)
     lines += [f"{'':7}{'warning':14}{code} in {', '.join(names)}"
               for code, names in sorted(warned.items())]

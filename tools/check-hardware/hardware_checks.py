@@ -36,6 +36,7 @@ class Run:
                 raise Failure(last_line(result.stderr.decode(errors="replace")))
             self.report = json.loads(result.stdout.decode())
         self.rows = {row["name"]: row for row in self.report["rows"]}
+        self.warnings = {warning["code"] for warning in self.report["warnings"]}
 
     def sql(self, query: str, *values: object) -> List[Any]:
         address = self.path.resolve().as_uri() + "?mode=ro"
@@ -144,7 +145,9 @@ def polled(run: Run) -> Finding:
 
 def counter(run: Run) -> Finding:
     sensor, samples = run.sensor(), run.samples("integrated")
-    if any(integrated for integrated, in samples) or not sensor["energy_j"]:
+    disagrees = any(warning["code"] == "counter_disagrees" and sensor["id"] in warning["message"]
+                    for warning in run.report["warnings"])
+    if disagrees or any(integrated for integrated, in samples) or not sensor["energy_j"]:
         return Finding(False, ["it is absent, frozen or at odds with the power reading"])
     watts = [f"{run.row(name)['power_w']:.0f}" for name in DURATIONS_US]
     return Finding(True, [f"steps every {sensor['period_ms']:.2f} ms; {sensor['baseline_w']:.0f} W "
@@ -220,6 +223,8 @@ def energy(alone: Run, mixed: Run) -> Finding:
 
 
 def doorbells(run: Run) -> Finding:
+    if "no_probes" in run.warnings:
+        return Finding(None, ["not tested, as probes are not available"])
     share = mean([thread is not None for thread, in run.launches("thread")])
     return Finding(None, [f"the probe saw {share:.0%} of plain, stream and graph launches"])
 

@@ -16,6 +16,7 @@ WAVE_MS = 100
 WATCHED_US = 4000
 BURST_LAUNCHES = 500
 PATIENCE_S = 300
+PROBED = ["--probe=always"]
 # Rings in the GPU's own memory, and signals in memory that the driver maps.
 DEVICE_MEMORY = {"HSA_ALLOCATE_QUEUE_DEV_MEM": "1", "HSA_USERPTR_FOR_PAGED_MEM": "0"}
 
@@ -60,17 +61,16 @@ def plans(size: Size, units_per_us: Dict[str, float]) -> Dict[str, Plan]:
     bursts = ["latency_bound=1", *[f"run={BURST_LAUNCHES}"] * size.bursts]
     routes = [*all_three, "run=7", "streams=11", "graph=13", rest]
     watched = [kernel("latency_bound", WATCHED_US), "watch=24", "clear"]
-    probed = ["--probe", "always"]
     return {
         "alone": Plan(alone, []),
         "mix": Plan(mix, []),
         "attached": Plan(["wait", *mix], [], attach=True),
         "wave": Plan(wave, []),
-        "routes": Plan([*watched, *routes], probed),
-        "device-memory": Plan(routes, probed, variables=DEVICE_MEMORY),
+        "routes": Plan([*watched, *routes], PROBED),
+        "device-memory": Plan(routes, PROBED, variables=DEVICE_MEMORY),
         "untraced": Plan(bursts, None),
         "timestamps": Plan([*bursts, rest], ["--probe", "never"]),
-        "probed": Plan([*bursts, rest], [*probed, "--timing", "polled"]),
+        "probed": Plan([*bursts, rest], [*PROBED, "--timing", "polled"]),
     }
 
 
@@ -100,6 +100,16 @@ class Runner:
         (self.directory / "table.json").write_text(json.dumps(time_table_reads(account["pci"])))
         return {name: CALIBRATION_UNITS / min(us[i * CALIBRATION_REPEATS:][:CALIBRATION_REPEATS])
                 for i, name in enumerate(DURATIONS_US)}
+
+    def run_with_or_without_probes(self, name: str, plan: Plan) -> None:
+        """Without root or BPF, the rings alone must do."""
+        try:
+            self.run(name, plan)
+        except Failure as failure:
+            if "needs probes" not in str(failure):
+                raise
+            options = [option for option in plan.options or [] if option not in PROBED]
+            self.run(name, plan._replace(options=options))
 
     def run(self, name: str, plan: Plan) -> Any:
         """Leaves NAME.log, NAME.db if traced, and if all went well the program's NAME.json."""
