@@ -192,28 +192,37 @@ static bool counts_agree(const char *run)
 	return verdict(agree, "%s: %.0f of %.0f launches recorded", run, recorded, launched);
 }
 
+/* Where NVML hides the processes of a container, the tracer can do no more. So this never fails. */
+static void print_attach(void)
+{
+	json_t *report = json_load_file("attach.json", 0, NULL);
+	double energy_j = figure(json_array_get(json_object_get(report, "rows"), 0), "energy_j");
+
+	if (energy_j > 0)
+		verdict(true, "-a gave %.0f J to a process that it did not start", energy_j);
+	else
+		puts("note    -a gave no energy to any process; the log says why");
+	json_decref(report);
+}
+
 int main(void)
 {
+	static const char *const runs[] = { "pace", "before", "mix", "after" };
 	struct reference references[KERNELS];
 	double contrast = print_references(references);
 	double ours = score("fit", references), overlap = score("overlap", references);
-	json_t *attach = json_load_file("attach.json", 0, NULL);
-	double attach_j = figure(json_array_get(json_object_get(attach, "rows"), 0), "energy_j");
 	bool good = true;
 
 	print_slowdown();
 	putchar('\n');
-	good &= counts_agree("mix");
-	good &= counts_agree("pace");
+	for (size_t i = 0; i < sizeof(runs) / sizeof(runs[0]); i++)
+		good &= counts_agree(runs[i]);
 	good &= verdict(contrast >= LEAST_CONTRAST,
 			"the kernels' powers differ by a factor of %.1f (at least %g)", contrast,
 			LEAST_CONTRAST);
 	good &= verdict(ours <= GOAL, "summed error %.1f %% (at most %g %%)", 100 * ours,
 			100 * GOAL);
 	good &= verdict(ours < overlap, "better than overlap's %.1f %%", 100 * overlap);
-	/* Where NVML hides the processes of a container, the tracer can do no more. */
-	printf("%s  -a gave %.0f J to a process that it did not start\n",
-	       attach_j > 0 ? "ok    " : "note  ", attach_j > 0 ? attach_j : 0);
-	json_decref(attach);
+	print_attach();
 	return !good;
 }

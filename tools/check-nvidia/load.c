@@ -165,14 +165,21 @@ static void run_pace(struct load *load, int64_t length_ns)
 	}
 }
 
+typedef void runner(struct load *load, int64_t length_ns);
+
+static runner *find_runner(const char *mode)
+{
+	if (!strcmp(mode, "alone"))
+		return run_alone;
+	if (!strcmp(mode, "mix"))
+		return run_mix;
+	return strcmp(mode, "pace") ? NULL : run_pace;
+}
+
 int main(int argc, char **argv)
 {
 	int64_t length_ns = argc == 4 ? (int64_t)(strtod(argv[3], NULL) * NS_PER_S) : 0;
-	void (*run)(struct load * load, int64_t length_ns) = length_ns <= 0              ? NULL
-							     : !strcmp(argv[2], "alone") ? run_alone
-							     : !strcmp(argv[2], "mix")   ? run_mix
-							     : !strcmp(argv[2], "pace")  ? run_pace
-											 : NULL;
+	runner *run = length_ns > 0 ? find_runner(argv[2]) : NULL;
 	struct load load = { 0 };
 
 	if (!run) {

@@ -1,7 +1,8 @@
 /*
- * Measures NVML itself: what each call costs, and how often the readings move.
- *   survey arch      prints the first GPU's architecture, for nvcc
- *   survey SECONDS   surveys the busiest GPU
+ * Measures NVML itself: what each call costs, and how often the readings move. It takes the
+ * GPU that draws most.
+ *   survey arch      prints its architecture, for nvcc
+ *   survey SECONDS   surveys it for that long
  */
 #include <stdio.h>
 #include <string.h>
@@ -18,9 +19,7 @@ typedef ARRAY(double) numbers;
 
 static int by_value(const void *left, const void *right)
 {
-	const double *a = left, *b = right;
-
-	return (*a > *b) - (*a < *b);
+	return ORDER(*(const double *)left, *(const double *)right);
 }
 
 static void print_spread(numbers *values, const char *unit)
