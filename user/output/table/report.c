@@ -162,7 +162,7 @@ static void print_headline(struct page *page, const struct totals *totals)
 	if (profile->from_s > 0 || profile->to_s > 0)
 		from = cell_format(" from %.9g s", profile->from_s);
 	if (!profile->rows.count && !profile->hidden.count) {
-		page_paragraph(page, "No kernels ran in %s%s.", duration.text, from.text);
+		page_paragraph(page, "No kernels were seen in %s%s.", duration.text, from.text);
 		return;
 	}
 	array_for_each(row, &profile->rows)
