@@ -410,3 +410,18 @@ def test_a_comparison_plots_the_front(chromium, tmp_path):
     assert page.table("#kernels")[0]["Follows the clock"].startswith("1.00 fully")
     assert ODD_NAME in page.text("#conclusion")
     assert chromium.get_log("browser") == []
+
+
+def test_the_page_ends_with_the_findings(show, tmp_path):
+    # Two ranks, each with a GPU of its own, compute until 800 and 300 ms, and then wait.
+    kernels = "start_ms,end_ms,gpu,pid,name\n100,800,0,1,step\n100,300,1,2,step\n"
+    energy = energy_csv() + energy_csv(gpu=1).split("\n", 1)[1]
+    path = record(tmp_path, kernels=kernels, energy=energy)
+    sql(path, "UPDATE processes SET rank = pid - 1")
+    sql(path, "INSERT INTO apis (id, name) VALUES (0, 'MPI_<img src=x>')")
+    sql(path, "INSERT INTO host_calls (start_ns, end_ns, process, api) "
+              "SELECT end_ns, ?, process, 0 FROM launches", 900 * MS)
+    page = show(path, "--baseline", 100)
+    findings = report(path, "--baseline", 100)["advice"]
+    assert page.texts("#advice p") == [f"{one['code']}: {one['message']}" for one in findings]
+    assert "MPI_<img src=x>" in page.text("#advice") and not page.find("img")
