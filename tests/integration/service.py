@@ -1,5 +1,6 @@
 """A daemon on a virtual node, with no more capabilities than its systemd unit gives it."""
 
+import math
 import re
 import shutil
 import signal
@@ -54,17 +55,26 @@ class Daemon:
                                   env=env, umask=0o077)
         self.url = self.process.expect("Serving", "stderr").split()[1]
         assert self.process.expect("Tracing", "stderr").startswith("Tracing")
-        self.latest = Metrics(get(self.url))
+        self.expiry_s = next((float(option.split("=")[1]) for option in map(str, options)
+                              if option.startswith("--expire=")), math.inf)
+        self.latest, self.asked_s = Metrics(""), time.monotonic()
+        self.metrics()
 
     def job(self, name, *steps, gpu=0, uid=0, env=None):
         return self.node.start(*as_user(uid), self.mix, *steps, env={
             "SLURM_JOB_ID": name, "ROCR_VISIBLE_DEVICES": str(gpu), **(env or {})})
 
     def metrics(self):
-        """Every scrape of every test also checks that no counter has gone down."""
+        """Every scrape of every test also checks that no counter has gone down.
+
+        Only a kernel's or a job's may start again, if it had the time to expire unseen.
+        """
+        earlier_s, self.asked_s = self.asked_s, time.monotonic()
         earlier, self.latest = self.latest, Metrics(get(self.url))
+        could_expire = time.monotonic() - earlier_s > self.expiry_s / 2
         for series, value in self.latest.values.items():
-            assert "_total" not in series or value >= earlier.values.get(series, 0), series
+            if "_total" in series and not (could_expire and re.search("kernel=|jobid=", series)):
+                assert value >= earlier.values.get(series, 0), series
         return self.latest
 
     def wait_for(self, condition):
