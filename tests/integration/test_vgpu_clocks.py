@@ -66,9 +66,7 @@ def test_kernels_follow_the_formula(boot, clock_mhz, cap_w):
 def test_the_cap_lowers_both_dies_clocks_and_a_clock_cap_only_its_own(boot):
     machine = boot(paired=True, cap_range="0:560", index="early")
     queue = Queue(machine, gpu=1)
-    queue.kernel(LONG_NS, watts=400, compute=100)
-    queue.ring()
-    wait_for(lambda: queue.progress()[0])
+    queue.begin(LONG_NS, watts=400, compute=100)
     machine.hwmon_file(0, "power1_cap").write_text("273000000")
     assert [clock_and_throttle(machine, gpu) for gpu in (0, 1)] == [(853, 1)] * 2
     assert machine.device_file(1, "pp_dpm_sclk").read_text() == (
@@ -81,9 +79,7 @@ def test_a_running_kernel_follows_a_change_of_clock(boot):
     machine = boot(index="early")
     queue = Queue(machine)
     machine.device_file(0, LEVEL).write_text("low")
-    queue.kernel(300 * MS, compute=100)
-    queue.ring()
-    wait_for(lambda: queue.progress()[0])
+    queue.begin(300 * MS, compute=100)
     before_ns = now_ns()
     machine.device_file(0, LEVEL).write_text("auto")
     after_ns = now_ns()

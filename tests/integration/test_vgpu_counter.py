@@ -59,9 +59,7 @@ def test_the_cap_and_the_baseline_are_shared(boot):
     machine = boot(paired=True, cap=390, index="early")
     for gpu, watts in [(0, 100), (1, 200)]:
         queue = Queue(machine, gpu)
-        queue.kernel(LONG_NS, watts)
-        queue.ring()
-        wait_for(lambda: queue.progress()[0])
+        queue.begin(LONG_NS, watts)
     Queue(machine, gpu=0).run(10 * MS, watts=300)
     same_die, other_die, short = machine.stop()
     # For those 10 ms, 600 W are asked of 300, and two kernels share one die's 45 W.
@@ -115,9 +113,7 @@ def test_noise_has_its_size_and_follows_the_seed(boot):
 def test_lag_is_first_order(boot):
     machine = boot(lag_ms=200, clock_offset=0, index="early")
     queue, first = Queue(machine), machine.read()
-    queue.kernel(LONG_NS, watts=400)
-    queue.ring()
-    wait_for(lambda: queue.progress()[0])
+    queue.begin(LONG_NS, watts=400)
     last = machine.read_after(50 * MS)
     run_s = (last.step_ns - machine.stop()[0].start_ns) / 1e9
     expected_j = 400 * (run_s - 0.2 * (1 - math.exp(-run_s / 0.2)))

@@ -29,9 +29,7 @@ def test_index_and_headers_move_at_their_own_pace(boot, index, headers):
 def test_a_reused_slot_keeps_its_new_header(boot):
     machine = boot(index="early", headers="packet")
     queue = Queue(machine)
-    queue.kernel(100 * MS)
-    queue.ring()
-    wait_for(lambda: queue.progress()[0] == 1)
+    queue.begin(100 * MS)
     for _ in range(Queue.SIZE - 1):
         queue.kernel(1000)
     queue.run(1000, tag=2)  # in the slot of the kernel that is running

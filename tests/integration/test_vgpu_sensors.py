@@ -72,9 +72,7 @@ def test_a_useless_counter_beside_a_good_power_reading(boot, state, count):
 def test_a_wrong_scale_and_an_averaged_power(boot):
     machine = boot(counter_scale=0.5, average_ms=200, clock_offset=0, index="early")
     queue, first = Queue(machine), machine.read()
-    queue.kernel(LONG_NS, watts=400)
-    queue.ring()
-    wait_for(lambda: queue.progress()[0])
+    queue.begin(LONG_NS, watts=400)
     last = machine.read_after(50 * MS)
     run_s = (last.step_ns - machine.stop()[0].start_ns) / 1e9
     assert joules_above(45, first, last) == pytest.approx(200 * run_s, abs=1e-4)

@@ -176,6 +176,12 @@ class Queue:
         self.write(struct.pack("<H10xI16xQQ8xQ", 2, 320, 0xabc0, self.base + argument,
                                self.base + done if done else 0))
 
+    def begin(self, ns, watts=100, compute=None):
+        """Returns once its first kernel runs, which only `index="early"` shows."""
+        self.kernel(ns, watts, compute=compute)
+        self.ring()
+        wait_for(lambda: self.progress()[0] == 1)
+
     def run(self, ns, watts=100, tag=1, compute=None):
         """Runs one kernel to its end, and returns its start and end in ticks."""
         done = self.new_signal()

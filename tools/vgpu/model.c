@@ -116,8 +116,7 @@ static double highest_clock_within(const struct model *model, const struct packa
 	return high_mhz;
 }
 
-/* After any change: sets the clock as the firmware would, and with it each kernel's power and end.
- */
+/* After any change: sets the clock as the firmware would, and so each kernel's power and end. */
 static void govern(const struct model *model, struct package *package)
 {
 	double headroom_w = fmax(0, package->cap_w - model->options->idle_w), scale = 1;
