@@ -17,6 +17,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/rights.h"
 #include "capture/cuda/process.h"
 #include "capture/host/region_tracker.h"
 
@@ -122,6 +123,21 @@ static void test_names_without_an_end_are_not_searched(void **state)
 	assert_int_equal(library_find(endless, "step"), 0);
 	library_close(sound);
 	library_close(endless);
+}
+
+/* As in a container, where root may not follow the links in /proc/PID/map_files. */
+static void test_root_with_few_capabilities_finds_libraries(void **state)
+{
+	pid_t child = fork();
+	int status = -1;
+
+	(void)state;
+	if (!child) {
+		rights_keep_only(NEED_FILES);
+		_exit(!library_open(getpid(), NULL, 0));
+	}
+	waitpid(child, &status, 0);
+	assert_int_equal(status, 0);
 }
 
 static void test_region_that_cannot_be_probed_is_warned_of(void **state)
@@ -297,6 +313,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_names_without_an_end_are_not_searched),
+		cmocka_unit_test(test_root_with_few_capabilities_finds_libraries),
 		TEST(test_region_that_cannot_be_probed_is_warned_of),
 		TEST(test_no_name_is_read_from_a_process_that_stalls),
 		cmocka_unit_test(test_many_groups_do_not_hide_a_seccomp_filter),

@@ -10,7 +10,7 @@
 
 #include "base/errand.h"
 #include "base/files.h"
-#include "capture/procfs.h"
+#include "capture/owner_files.h"
 
 /* libelf reads a table whole, and the file is somebody else's. */
 #define MAX_TABLE_BYTES (64 << 20)
@@ -30,24 +30,41 @@ struct library {
 	size_t table_count;
 };
 
-/* The file that is mapped, even if it was deleted or lies in another mount namespace. */
-static int open_mapped(pid_t pid, const struct mapping *mapping)
+/* The very file that is mapped, even if it was deleted. Only CAP_SYS_ADMIN may follow the link. */
+static bool open_by_mapping(struct library *library, const struct mapping *mapping)
 {
-	int handle = file_open(O_PATH, "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid,
-			       mapping->start, mapping->end);
-	bool exact = handle >= 0;
 	struct stat status;
-	int file = -1;
+	int handle;
 
-	/* Only root may follow those links. */
-	if (!exact)
-		handle = file_open(O_PATH, "/proc/%d/root%s", pid, mapping->path);
-	if (handle < 0)
-		return -1;
-	if (!fstat(handle, &status) && S_ISREG(status.st_mode) && (exact || geteuid()))
-		file = file_open(O_RDONLY | O_NONBLOCK, "/proc/self/fd/%d", handle);
-	close(handle);
-	return file;
+	errand_begin_risk();
+	handle = file_open(O_PATH, "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, library->pid,
+			   mapping->start, mapping->end);
+	if (handle >= 0 && !fstat(handle, &status) && S_ISREG(status.st_mode))
+		library->file = file_open(O_RDONLY | O_NONBLOCK, "/proc/self/fd/%d", handle);
+	if (handle >= 0)
+		close(handle);
+	errand_end_risk();
+	return library->file >= 0;
+}
+
+static void release_files(void *files)
+{
+	owner_files_release(files);
+}
+
+/* Its owner may have put anything under that name since, so this has only the owner's rights. */
+static bool open_by_name(struct library *library, const struct mapping *mapping)
+{
+	struct process_facts facts;
+	struct owner_files files;
+
+	if (!procfs_facts(library->pid, &facts))
+		return false;
+	pthread_cleanup_push(release_files, &files);
+	owner_files_hold(&files, library->pid, &facts);
+	owner_files_open(&files, mapping->path, INT64_MAX, &library->file);
+	pthread_cleanup_pop(true);
+	return library->file >= 0;
 }
 
 static bool find_segment(const struct library *library, size_t *next, GElf_Phdr *segment)
@@ -124,31 +141,32 @@ static void load_tables(struct library *library)
 
 static bool load(struct library *library, const struct mapping *mapping)
 {
-	library->file = open_mapped(library->pid, mapping);
-	if (library->file < 0 || !has_plain_counts(library->file))
-		return false;
+	bool loaded;
+
+	errand_begin_risk();
 	/* Read, not mapped: its owner could truncate it under us. */
-	library->elf = elf_begin(library->file, ELF_C_READ, NULL);
-	if (!library->elf || !find_bias(library, mapping))
-		return false;
-	load_tables(library);
-	return true;
+	if (has_plain_counts(library->file))
+		library->elf = elf_begin(library->file, ELF_C_READ, NULL);
+	loaded = library->elf && find_bias(library, mapping);
+	if (loaded)
+		load_tables(library);
+	errand_end_risk();
+	return loaded;
 }
 
 struct library *library_open_at(pid_t pid, const struct mapping *mapping)
 {
 	/* Volatile, since pthread_cleanup_push() is a setjmp(). */
-	struct library *volatile library = calloc(1, sizeof(*library));
+	struct library *volatile library = malloc(sizeof(*library));
 	bool loaded;
 
 	if (!library)
 		return NULL;
-	library->pid = pid;
+	*library = (struct library){ .pid = pid, .file = -1 };
 	elf_version(EV_CURRENT);
 	pthread_cleanup_push(library_discard, library);
-	errand_begin_risk();
-	loaded = load(library, mapping);
-	errand_end_risk();
+	loaded = (open_by_mapping(library, mapping) || open_by_name(library, mapping)) &&
+		 load(library, mapping);
 	pthread_cleanup_pop(!loaded);
 	return loaded ? library : NULL;
 }
