@@ -14,6 +14,8 @@
 #define NO_GPU UINT32_MAX
 /* CUPTI maps the GPU's clock onto the host's. Beyond this it is another clock altogether. */
 #define CLOCK_SLACK_NS NS_PER_S
+/* NVML's utilisation covers up to a second, and may be as old again. */
+#define BUSY_LAG_NS (2 * NS_PER_S)
 #define UNNAMED "[unnamed CUDA kernel]"
 #define GRAPH_API "CUDA graph"
 
@@ -39,6 +41,7 @@ struct cupti_inlet {
 	struct name_allowance allowance;
 	ARRAY(struct stream) streams;
 	int64_t now_ns, complete_ns;
+	int64_t reported_ns, busy_ns; /* the end of its last kernel, by CUPTI and by NVML */
 
 	struct launch batch[BATCH];
 	size_t count;
@@ -60,7 +63,7 @@ struct cupti_inlet *cupti_inlet_open(struct inlet_channel *channel, struct stati
 	inlet->station = station;
 	inlet->process = process;
 	inlet->losses = losses;
-	inlet->complete_ns = clock_now_ns();
+	inlet->complete_ns = inlet->reported_ns = clock_now_ns();
 	return inlet;
 }
 
@@ -202,6 +205,7 @@ static void take_record(void *context, const void *copy)
 				  record->end_ns, inlet->now_ns);
 		return;
 	}
+	inlet->reported_ns = MAX(inlet->reported_ns, record->end_ns);
 	if (trace_end_ns && record->start_ns > trace_end_ns)
 		return;
 	*launch = (struct launch){
@@ -269,25 +273,60 @@ void cupti_inlet_drain(struct cupti_inlet *inlet)
 	inlet->complete_ns = CLAMP(complete_ns, inlet->complete_ns, inlet->now_ns);
 }
 
-void cupti_inlet_conclude(struct cupti_inlet *inlet, bool ended)
+void cupti_inlet_note_busy(struct cupti_inlet *inlet, int64_t time_ns)
+{
+	inlet->busy_ns = time_ns;
+}
+
+/*
+ * CUPTI does not tell a client that another has registered its own callbacks. Either a used buffer
+ * stays away after the forced flush, or the GPU works on while no more records come.
+ */
+static bool was_taken_over(const struct cupti_inlet *inlet, bool awaits_records)
+{
+	if (awaits_records)
+		return inlet->flushed;
+	return !inlet->failed && !inlet->untimed && !inlet->dropped &&
+	       inlet->busy_ns > inlet->reported_ns + BUSY_LAG_NS;
+}
+
+static void warn_of_missing_end(const struct cupti_inlet *inlet, bool ended)
 {
 	const struct cuda_channel *shared = inlet->channel.memory;
-	int64_t until_ns = inlet->station->catalog->end_ns ?: clock_now_ns();
+	const struct cuda_process *process = inlet->process;
+	struct station *station = inlet->station;
+	int64_t until_ns = station->catalog->end_ns ?: clock_now_ns();
+	bool awaits_records =
+		shared->buffers > shared->empty_buffers && inlet->complete_ns < until_ns;
 
+	if (was_taken_over(inlet, awaits_records))
+		account_warn(
+			&station->account, "cupti_taken",
+			"PID %d (%s) used its GPU after the last kernel that CUPTI reported, "
+			"%.1f s into the trace. Unless it only copied, a profiler in it took "
+			"CUPTI over, so its later kernels are missing and their energy is idle or "
+			"unattributed; run it without the profiler",
+			process->pid, process->facts.command,
+			(double)(inlet->reported_ns - station->catalog->start_ns) / NS_PER_S);
+	else if (awaits_records)
+		account_warn(
+			&station->account, ended ? "abrupt_exit" : "undelivered_kernels",
+			"PID %d (%s) %s while CUPTI still held records: kernels that it launched "
+			"in its last %.1f s may be missing, and their energy unattributed",
+			process->pid, process->facts.command,
+			ended ? "ended abruptly" : "was left running",
+			MAX((double)(until_ns - inlet->complete_ns) / NS_PER_S, 0.1));
+}
+
+void cupti_inlet_conclude(struct cupti_inlet *inlet, bool ended)
+{
 	if (!inlet->knows_devices)
 		learn_devices(inlet);
 	cupti_inlet_drain(inlet);
 	if (inlet->allowance.exceeded)
 		account_warn(&inlet->station->account, "too_many_kernels", NAMES_EXCEEDED,
 			     inlet->process->pid);
-	if (shared->buffers <= shared->empty_buffers || inlet->complete_ns >= until_ns)
-		return;
-	account_warn(&inlet->station->account, ended ? "abrupt_exit" : "undelivered_kernels",
-		     "PID %d (%s) %s while CUPTI still held records: kernels that it launched in "
-		     "its last %.1f s may be missing, and their energy unattributed",
-		     inlet->process->pid, inlet->process->facts.command,
-		     ended ? "ended abruptly" : "was left running",
-		     MAX((double)(until_ns - inlet->complete_ns) / NS_PER_S, 0.1));
+	warn_of_missing_end(inlet, ended);
 }
 
 void cupti_inlet_free(struct cupti_inlet *inlet)

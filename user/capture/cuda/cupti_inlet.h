@@ -21,6 +21,8 @@ struct cupti_inlet *cupti_inlet_open(struct inlet_channel *channel, struct stati
 				     uint64_t losses[CUPTI_LOSS_COUNT]);
 /* Hands on what has arrived. */
 void cupti_inlet_drain(struct cupti_inlet *inlet);
+/* NVML said at this time that a GPU which only this process holds is busy. */
+void cupti_inlet_note_busy(struct cupti_inlet *inlet, int64_t time_ns);
 /* Hands on the rest, and warns of what will never arrive. `ended` is false if it runs on. */
 void cupti_inlet_conclude(struct cupti_inlet *inlet, bool ended);
 void cupti_inlet_free(struct cupti_inlet *inlet);

@@ -12,6 +12,7 @@
 #define LEAST_BUSY 1.0
 /* A process that has just ended may still be in one list. */
 #define CROWDED_LOOKS 3
+#define BUSY_PERCENT 20
 
 static bool is_traced(const struct cuda_process *process)
 {
@@ -48,9 +49,12 @@ static bool has_traced_holder(struct holders *holders, const struct cuda_census 
 	array_for_each(process, &census->processes) {
 		bool uses = is_traced(*process) &&
 			    cupti_inlet_uses_gpu((*process)->inlet, occupancy->gpu);
+		bool holds = uses || (is_traced(*process) && is_listed(occupancy, (*process)->pid));
 
 		has_kernels |= uses;
-		traced += uses || (is_traced(*process) && is_listed(occupancy, (*process)->pid));
+		traced += holds;
+		if (holds && occupancy->count == 1 && occupancy->busy_percent >= BUSY_PERCENT)
+			cupti_inlet_note_busy((*process)->inlet, occupancy->time_ns);
 	}
 	if (holders->crowded_looks >= CROWDED_LOOKS)
 		return traced;
