@@ -70,6 +70,11 @@ struct capture_sink {
 	bool (*is_covered)(void *context, pid_t pid);
 };
 
+static inline bool capture_sink_covers(const struct capture_sink *sink, pid_t pid)
+{
+	return sink->is_covered && sink->is_covered(sink->context, pid);
+}
+
 struct capture;
 
 /* Adds processes, kernels and calls to the catalog as it meets them. */

@@ -71,20 +71,14 @@ static bool is_enrolled(const struct census *census, pid_t pid)
 	return pid == getpid() || pid == census->station->kfd.child || (process && !process->ended);
 }
 
-static bool is_covered(const struct census *census, pid_t pid)
-{
-	const struct capture_sink *sink = census->station->account.sink;
-
-	return sink->is_covered && sink->is_covered(sink->context, pid);
-}
-
 static void consider(struct census *census, pid_t pid, int64_t since_ns)
 {
 	struct gpu_process *process;
 	struct process_facts facts;
 
 	if (is_enrolled(census, pid) || !procfs_has_open(pid, &census->kfd) ||
-	    is_covered(census, pid) || !procfs_facts(pid, &facts) || facts.ended)
+	    capture_sink_covers(census->station->account.sink, pid) || !procfs_facts(pid, &facts) ||
+	    facts.ended)
 		return;
 	process = enrol(census, pid, &facts, family_includes(&census->family, pid), since_ns);
 	if (process)
@@ -222,7 +216,7 @@ static void take_notice(void *context, const struct event_header *event)
 		if (process->ended && event->time_ns > process->opened_ns)
 			process = NULL;
 	}
-	if (!process && !is_covered(census, event->pid))
+	if (!process && !capture_sink_covers(census->station->account.sink, event->pid))
 		process = enrol_from_notice(census, notice);
 	if (process && event->type == EVENT_QUEUE_CREATED)
 		process_add_queue(process, census->station, notice->queue, notice->gpu_id,

@@ -28,14 +28,6 @@ static bool is_listed(const struct occupancy *occupancy, pid_t pid)
 	return false;
 }
 
-/* The tracers of a job's other ranks report their own. */
-static bool is_covered(const struct cuda_census *census, pid_t pid)
-{
-	const struct capture_sink *sink = census->station->account.sink;
-
-	return sink->is_covered && sink->is_covered(sink->context, pid);
-}
-
 /* By counting, since the driver's PIDs may not be ours. */
 static bool has_traced_holder(struct holders *holders, const struct cuda_census *census,
 			      const struct occupancy *occupancy)
@@ -45,7 +37,8 @@ static bool has_traced_holder(struct holders *holders, const struct cuda_census 
 	uint32_t traced = 0, covered = 0;
 
 	for (uint32_t i = 0; i < occupancy->count; i++)
-		covered += is_covered(census, (pid_t)occupancy->holders[i].pid);
+		covered += capture_sink_covers(station->account.sink,
+					       (pid_t)occupancy->holders[i].pid);
 	array_for_each(process, &census->processes) {
 		bool uses = is_traced(*process) &&
 			    cupti_inlet_uses_gpu((*process)->inlet, occupancy->gpu);
@@ -161,7 +154,8 @@ static bool record_turns(struct holders *holders, const struct cuda_census *cens
 		turn.start_ns = turn.end_ns;
 		turn.end_ns = holders->time_ns + (int64_t)(before / total * length_ns);
 		turn.error_ns = holders->claims.count > 1 || claim->partly ? length_ns : 0;
-		if (!process || turn.kernel == NO_KERNEL || is_covered(census, claim->pid))
+		if (!process || turn.kernel == NO_KERNEL ||
+		    capture_sink_covers(station->account.sink, claim->pid))
 			continue;
 		turn.process = process->entry;
 		station->account.sink->launches(station->account.sink->context, &turn, 1);
