@@ -153,7 +153,11 @@ def test_a_traced_gpu_at_its_cap(new_node):
                         "kernel=1:10000:500", "run=7", "sync")
     tracer.wait()
     assert b"throttled" in tracer.output["stderr"]
-    result = node.recording().report("--transients")
+    recording = node.recording()
+    # The runtime's own kernels are polled, and on a busy machine seem to run long at idle power.
+    (start_ns,), = recording.sql("SELECT start_ns FROM recording")
+    from_s = (recording.launches()[0]["start_ns"] - start_ns) / 1e9
+    result = recording.report("--transients", "--from", str(from_s))
     found = result["sensors"][0]["transients"]
     assert 380 < found["peak_w"] < 450 and found["steady_w"] == approx(190, rel=0.03)
     assert found["states"]["throttled"]["time_s"] == approx(0.07, rel=0.5)
