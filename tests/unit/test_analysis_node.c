@@ -62,10 +62,10 @@ static void feed_event(struct analysis *analysis, const struct event *event)
 }
 
 /* Events are by start, and end with one of no length. */
-static void analyse(const struct planted *sensors, const struct event *event, enum grouping by)
+static void analyse_with(const struct planted *sensors, const struct event *event,
+			 const struct analysis_options *options)
 {
-	struct analysis *analysis =
-		analysis_new(&catalog, &(struct analysis_options){ .by = by, .baseline_w = NAN });
+	struct analysis *analysis = analysis_new(&catalog, options);
 	double energy_j[MAX_SENSORS] = { 0 };
 
 	for (int ms = 0; ms * NS_PER_MS <= catalog.end_ns; ms++) {
@@ -85,6 +85,11 @@ static void analyse(const struct planted *sensors, const struct event *event, en
 	}
 	assert_int_equal(analysis_finish(analysis, &profile), 0);
 	analysis_free(analysis);
+}
+
+static void analyse(const struct planted *sensors, const struct event *event, enum grouping by)
+{
+	analyse_with(sensors, event, &(struct analysis_options){ .by = by, .baseline_w = NAN });
 }
 
 static const struct surroundings *around(const char *key)
@@ -186,6 +191,19 @@ static void test_a_part_without_launches_leaves_the_timing_alone(void **state)
 	(void)state;
 	assert_true(profile_row_add(&sum, &(struct profile_row){ .around.time_s = 1 }));
 	assert_int_equal(sum.timing, ROW_POLLED);
+}
+
+static void test_a_cpu_sensor_does_not_claim_that_no_kernel_ran(void **state)
+{
+	struct analysis_options options = { .baseline_w = NAN, .focus.details.transients = true };
+	const struct transients *found;
+
+	(void)state;
+	describe(node, 1000);
+	analyse_with(node, (struct event[]){ { 200, 800, .process = 0 }, { 0 } }, &options);
+	found = &profile.sensors.items->transients;
+	assert_near(transients_time_s(found, STATE_ALL), 1, 0.02);
+	assert_true(isnan(transients_time_s(found, STATE_RUNNING)));
 }
 
 static double nothing_w(double time_s)
@@ -375,6 +393,7 @@ int main(void)
 		TEST(test_a_job_stays_from_its_start_to_its_last_kernel),
 		TEST(test_a_row_of_several_recordings_has_all_their_nodes),
 		TEST(test_a_part_without_launches_leaves_the_timing_alone),
+		TEST(test_a_cpu_sensor_does_not_claim_that_no_kernel_ran),
 		TEST(test_a_frozen_socket_makes_the_sum_unknown),
 		TEST(test_meters_find_their_gpus_and_their_errors),
 		TEST(test_gpus_that_work_alike_are_compared_as_a_sum),

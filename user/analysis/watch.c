@@ -29,6 +29,7 @@ struct period {
 struct pass {
 	struct watch *watch;
 	struct blame *blame;
+	bool sees_kernels; /* only a sensor of GPUs is given their launches */
 	block_array blocks;
 	size_t first, end; /* the stretch's own; the others only show what is steady */
 	ARRAY(struct period) periods;
@@ -187,7 +188,8 @@ static bool add_block(struct pass *pass, const struct block *block, const struct
 		state_totals_add(&time, &part);
 	}
 	tell(&found->states[STATE_ALL], &time, true);
-	tell(&found->states[STATE_RUNNING], &time, block_is_running(block));
+	if (pass->sees_kernels)
+		tell(&found->states[STATE_RUNNING], &time, block_is_running(block));
 	compare_with_cap(pass, &time);
 	if (block->resolved)
 		tell(&found->states[STATE_SPIKE], &time, high);
@@ -282,7 +284,8 @@ static bool make_blocks(struct pass *pass, const struct stretch *stretch,
 bool watch_add_stretch(struct watch *watch, const struct stretch *stretch,
 		       const struct stretch *around)
 {
-	struct pass pass = { watch, .blame = blame_new(stretch, watch->catalog->kernels.count) };
+	struct pass pass = { watch, .blame = blame_new(stretch, watch->catalog->kernels.count),
+			     .sees_kernels = stretch->gpu_count > 0 };
 	bool ok = pass.blame && make_blocks(&pass, stretch, around);
 
 	if (ok && pass.first < pass.end) {
