@@ -323,6 +323,23 @@ static void test_what_a_stalled_counter_missed_is_unknown(void **state)
 	assert_false(warned("unmeasured_time"));
 }
 
+static uint64_t stop_for_good(int ms, uint64_t count)
+{
+	return ms < 1000 ? count : 5000000 + 190000;
+}
+
+static void test_a_counter_that_stops_after_the_kernels_is_named(void **state)
+{
+	struct trace trace = { .runs = { { 200, 500, 300 } }, .until_ms = 4000 };
+
+	(void)state;
+	analyse(&trace);
+	assert_false(warned("readings_missing"));
+	trace.spoil = stop_for_good;
+	assert_near(analyse(&trace)->energy_j, 190, 1e-6);
+	assert_true(warned("readings_missing"));
+}
+
 static void test_firmware_times_are_mapped_through_the_quickest_reads(void **state)
 {
 	enum {
@@ -481,6 +498,7 @@ int main(void)
 		TEST(test_a_recording_without_readings_has_no_say_in_the_baseline),
 		TEST(test_bad_samples_leave_the_total_alone),
 		TEST(test_what_a_stalled_counter_missed_is_unknown),
+		TEST(test_a_counter_that_stops_after_the_kernels_is_named),
 		TEST(test_firmware_times_are_mapped_through_the_quickest_reads),
 		TEST(test_launches_that_pile_up_without_samples_go_unmeasured),
 		TEST(test_charges_follow_a_baseline_that_is_found_late),

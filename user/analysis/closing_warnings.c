@@ -10,6 +10,9 @@
 
 /* With more of the time in sensor steps that --from or --to has cut, the cuts matter. */
 #define CUT_NOTICE 0.05
+/* A used sensor may miss this part of the time, or the seconds between reads of an idle GPU. */
+#define MISSED_NOTICE 0.1
+#define MISSED_S 2
 #define OVERLAP_NOTICE 0.01
 /* Kernels must last this many steps of a slow sensor, in all. */
 #define RESOLVED_STEPS 4
@@ -42,6 +45,19 @@ static bool warn_of_resolution(const struct ledger *ledger, const struct profile
 		       out->id, 1e3 * busy_s, out->period_ms);
 }
 
+static bool warn_of_missed_time(const struct ledger *ledger, const struct profile_sensor *out,
+				struct profile *profile)
+{
+	double missed_s = profile->duration_s - out->measured_s;
+
+	return ledger->traits.options->adjoining || out->kernels_j == 0 ||
+	       missed_s <= MAX(MISSED_NOTICE * profile->duration_s, MISSED_S) ||
+	       profile_warn(
+		       profile, "readings_missing",
+		       "sensor %s has readings for only %.3g of %.3g s, so its energy and the whole run's leave out the rest",
+		       out->id, out->measured_s, profile->duration_s);
+}
+
 bool closing_warn_of_sensor(const struct ledger *ledger, const struct profile_sensor *out,
 			    struct profile *profile)
 {
@@ -63,7 +79,8 @@ bool closing_warn_of_sensor(const struct ledger *ledger, const struct profile_se
 		    "%.0f %% of the chosen time lies in steps of sensor %s that reach outside it, so that energy is interpolated; choose a longer time",
 		    100 * ledger->cut_s / ledger->usable_s, out->id))
 		return false;
-	if (!warn_of_integration(ledger, out, profile) || !warn_of_resolution(ledger, out, profile))
+	if (!warn_of_missed_time(ledger, out, profile) ||
+	    !warn_of_integration(ledger, out, profile) || !warn_of_resolution(ledger, out, profile))
 		return false;
 	if (out->kernels_j > 0 && out->baseline_source == BASELINE_ASSUMED &&
 	    !profile_warn(
