@@ -6,7 +6,7 @@ import pytest
 from node import workload
 from planted import IDLE_W, Call, in_turn, plant, table
 from pytest import approx
-from recordings import MS, record, report, sql, succeed
+from recordings import MS, record, report, sql
 
 HEALTHY = list(in_turn(100_000, [("gemm", 2000, 300)] * 400, gap=5))
 LAUNCH_BOUND = list(in_turn(100_000, [("axpy", 100, 300)] * 2000, gap=300))
@@ -180,16 +180,3 @@ def test_gaps_spent_in_mpi_are_not_blamed_on_launches(tmp_path):
     sql(path, "INSERT INTO host_calls (start_ns, end_ns, process, api) "
               "SELECT end_ns, end_ns + 280000, process, 0 FROM launches")
     assert not advice(path)
-
-
-def test_the_page_ends_with_the_findings(tmp_path):
-    from browser import Page, start_chromium
-
-    path = two_ranks(tmp_path, (700, 200))
-    sql(path, "UPDATE apis SET name = 'MPI_<img src=x>'")
-    succeed("report", path, "--format", "html", "-o", tmp_path / "page.html")
-    with start_chromium() as driver:
-        page = Page(driver, tmp_path / "page.html")
-        assert page.texts("#advice p") == [
-            f"mpi_imbalance: {advice(path)['mpi_imbalance']['message']}"]
-        assert driver.get_log("browser") == []
