@@ -8,7 +8,7 @@ import pytest
 import vgpu
 from node import AS_NOBODY, needs_root, now_ns
 from vgpu_machine import (LONG_NS, MS, Queue, each_rocm_smi, error_of, joules_above, rocm_smi,
-                          seconds, wait_for)
+                          seconds)
 
 pytestmark = needs_root
 
