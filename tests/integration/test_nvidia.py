@@ -183,6 +183,32 @@ def test_cupti_shutting_itself_down_is_reported():
     assert HELD in recording.rows
 
 
+@scenario(long=True)
+def profiled_later(boards):
+    """CUPTI holds no buffer of ours when the program takes it over."""
+    tracer = boards.trace("--interval", 1, "--", SCRIPT, *BRIEF, "ready", "profile",
+                          "run:spin:100000:30", "sync")
+    tracer.expect("matrix", "stderr")
+    tracer.tell()
+    tracer.wait()
+    return boards.recording()
+
+
+@scenario()
+def profiled_at_once(boards):
+    """A buffer of ours goes to the profiler."""
+    return boards.launch("run:spin:60000000:1", "profile")
+
+
+def test_a_profiler_that_takes_cupti_over_is_reported():
+    assert outcome(profiled_later).calls == {"matrix": 60}
+    for which in profiled_later, profiled_at_once:
+        assert "later kernels are missing" in outcome(which).messages["cupti_taken"]
+        assert "abrupt_exit" not in outcome(which).warnings
+    for which in mix, details, lossy, unsynchronised_exit, abrupt_exit, cut_short, stuck:
+        assert "cupti_taken" not in outcome(which).warnings
+
+
 @scenario()
 def scribbled(boards):
     return boards.launch(*BRIEF, "sleep:500", "scribble:7")
