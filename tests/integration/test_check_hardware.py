@@ -11,8 +11,7 @@ from pathlib import Path
 import pytest
 
 import vgpu
-from node import AS_NOBODY, TRACER, workload
-from vgpu_machine import needs_root
+from node import AS_NOBODY, TRACER, needs_root, workload
 
 pytestmark = needs_root
 
