@@ -14,7 +14,6 @@ import pytest
 
 import vgpu
 from node import PATIENCE_S, RUNTIMES, rocm_smi_7, wait_until
-from node import needs_root  # noqa: F401
 
 MS = 1_000_000
 # Far longer than it takes to look at a queue. Stopping the virtual GPU cuts such a kernel short.
