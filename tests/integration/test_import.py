@@ -135,6 +135,7 @@ def test_symbols_are_demangled_and_join_their_names(tmp_path):
         (dict(kernels=HEADER + "1,5,2,0,a\n"), "line 2: the row has 5 cells"),
         (dict(kernels=HEADER + '1,2,0,"a\n3,4,0,b\n'), "line 2: a quote is never closed"),
         (dict(kernels=HEADER + '"1,000",2000,0,a\n'), "thousands separators"),
+        (dict(kernels="start_s;end_s;grid_x;name\n0;1;1.024;a\n"), "thousands separators"),
         (dict(kernels=HEADER + "9.07549E+13,9.07549E+13,0,a\n"), "lost its last digits"),
         (dict(kernels=HEADER + "1,1e30,0,a\n"), "out of range"),
         (dict(kernels=HEADER + "1,2,-1,a\n"), "the gpu '-1'"),

@@ -113,6 +113,8 @@ def test_a_missing_or_cut_file_is_a_warning(mi300, tmp_path, file, size):
 
 def test_what_is_no_whole_archive(mi300, tmp_path):
     assert "not an OTF2 anchor" in refusal("import", tmp_path / "traces.def", *mi300[2:])
+    (tmp_path / "run.otf2").symlink_to("traces.otf2")
+    assert "run.def: No such file" in refusal("import", tmp_path / "run.otf2", *mi300[2:])
     os.truncate(tmp_path / "traces.def", 5000)
     assert "truncated" in refusal(*mi300)
     (tmp_path / "traces.def").unlink()

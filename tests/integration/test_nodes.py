@@ -62,16 +62,21 @@ def test_counts_that_begin_with_each_reader_are_shifted_to_meet(pair, shift):
     assert_whole(report(*pair))
 
 
+def add_cpu(path, origin=0):
+    """It draws 50 W."""
+    sql(path, "INSERT INTO sensors (id, label, kind, source, host, joules_per_count) "
+        "VALUES (1, 'package-0', 'cpu', 'rapl', 0, 1e-6)")
+    sql(path, "INSERT INTO samples (time_ns, sensor, count) SELECT time_ns, 1, "
+        "1 + ? + time_ns / 20 FROM samples WHERE time_ns % 50000000 = 0", origin)
+
+
 def test_a_cpu_counter_is_counted_once_whatever_its_origin(whole, pair):
     def cpu_j(*paths):
         [cpu] = [sensor for sensor in report(*paths)["sensors"] if sensor["kind"] == "cpu"]
         return cpu["energy_j"]
 
     for path, origin in zip((whole, *pair), (0, 1 << 20, 1 << 40)):
-        sql(path, "INSERT INTO sensors (id, label, kind, source, host, joules_per_count) "
-            "VALUES (1, 'package-0', 'cpu', 'rapl', 0, 1e-6)")
-        sql(path, "INSERT INTO samples (time_ns, sensor, count) SELECT time_ns, 1, "
-            "1 + ? + time_ns / 20 FROM samples WHERE time_ns % 50000000 = 0", origin)
+        add_cpu(path, origin)
     assert cpu_j(*pair) == pytest.approx(cpu_j(whole), rel=1e-6)
     assert cpu_j(whole) == pytest.approx(50, rel=1e-3)
 
@@ -113,6 +118,20 @@ def test_jobs_are_not_compared_with_each_other(nodes):
     sql(nodes[0], "UPDATE jobs SET name = '8'")
     assert [job["ranks"] for job in report(*nodes, "--by", "rank")["imbalance"]] == [2]
     assert set(energies(report(*nodes, "--by", "job"))) == {"7", "8"}
+
+
+def test_a_job_has_the_cpu_energy_of_all_its_nodes(nodes):
+    def job_of(*paths):
+        [row] = report(*paths, "--by", "job")["rows"]
+        return row
+
+    for path in nodes[:2]:
+        add_cpu(path)
+    both, first, second = job_of(*nodes[:2]), job_of(nodes[0]), job_of(nodes[1])
+    assert first["cpu"]["energy_j"] > 0
+    assert both["cpu"]["energy_j"] == pytest.approx(
+        first["cpu"]["energy_j"] + second["cpu"]["energy_j"])
+    assert job_of(*nodes)["cpu"]["energy_j"] is None
 
 
 def test_a_rank_without_readings_leaves_the_imbalance_unknown(nodes):

@@ -304,7 +304,7 @@ int sheet_cell_number(struct sheet *sheet, size_t column, long double *value)
 
 int sheet_index(struct sheet *sheet, int field, uint64_t max, uint64_t *index)
 {
-	const char *text = sheet_text(sheet, field);
+	const char *text = sheet_text(sheet, field), *fault;
 	long double value;
 
 	*index = 0;
@@ -315,10 +315,14 @@ int sheet_index(struct sheet *sheet, int field, uint64_t max, uint64_t *index)
 			text++;
 		text += strspn(text, " :_-");
 	}
+	fault = number_parse(text, &sheet->decimal_mark, &value);
 	/* "1.000" may be a thousand. */
-	if (number_parse(text, &sheet->decimal_mark, &value) || value < 0 || value > max ||
-	    value != floorl(value) || strlen(text) - strcspn(text, ".,") == 4)
-		return refuse(sheet, field, "is not a whole number in the right range");
+	if (!fault && strlen(text) - strcspn(text, ".,") == 4)
+		fault = "is not a plain whole number; save it without thousands separators";
+	if (!fault && (value < 0 || value > max || value != floorl(value)))
+		fault = "is not a whole number in the right range";
+	if (fault)
+		return refuse(sheet, field, fault);
 	*index = (uint64_t)value;
 	return 0;
 }

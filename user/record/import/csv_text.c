@@ -58,6 +58,17 @@ static void squash(const char *heading, char squashed[MAX_TEXT])
 	squashed[length] = '\0';
 }
 
+static bool find_unit(enum quantity quantity, const char *name, long double *scale)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(units); i++) {
+		if (units[i].quantity == quantity && is_among(name, strlen(name), units[i].names)) {
+			*scale = units[i].scale;
+			return true;
+		}
+	}
+	return false;
+}
+
 enum heading_match heading_match(const char *heading, const struct field *field, long double *scale)
 {
 	char text[MAX_TEXT];
@@ -66,15 +77,10 @@ enum heading_match heading_match(const char *heading, const struct field *field,
 	squash(heading, text);
 	length = strlen(text);
 	*scale = 1;
-	for (size_t stem = 1; stem < length; stem++) {
-		for (size_t i = 0; i < ARRAY_SIZE(units); i++) {
-			if (units[i].quantity == field->quantity &&
-			    is_among(text, stem, field->stems) &&
-			    is_among(text + stem, length - stem, units[i].names)) {
-				*scale = units[i].scale;
-				return HEADING_MATCHES;
-			}
-		}
+	for (size_t stem = 1; field->quantity != QUANTITY_NONE && stem < length; stem++) {
+		if (is_among(text, stem, field->stems) &&
+		    find_unit(field->quantity, text + stem, scale))
+			return HEADING_MATCHES;
 	}
 	text[length] = '=';
 	if (is_among(text, length + 1, field->stems))

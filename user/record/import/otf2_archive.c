@@ -19,14 +19,21 @@ static OTF2_ErrorCode stay_quiet(void *context, const char *file, uint64_t line,
 	return code;
 }
 
+/* The other files of traces.otf2 are traces.def and those in traces/. */
+static void name_part(const struct scorep_files *archive, const char *suffix, char path[PATH_MAX])
+{
+	int stem = (int)(strlen(archive->path) - strlen(ANCHOR_SUFFIX));
+
+	snprintf(path, PATH_MAX, "%.*s%s", stem, archive->path, suffix);
+}
+
 /* The library reads past the end of a file that was cut, and makes events of what it finds. */
 static bool is_cut_short(const struct scorep_files *archive, const char *suffix)
 {
-	int stem = (int)(strlen(archive->path) - strlen(ANCHOR_SUFFIX));
 	char path[PATH_MAX], last[sizeof(END_MARK)] = "";
 	FILE *file;
 
-	snprintf(path, sizeof(path), "%.*s%s", stem, archive->path, suffix);
+	name_part(archive, suffix, path);
 	file = fopen(path, "re");
 	/* It is missing, which the library notices, or is inside a SIONlib container. */
 	if (!file)
@@ -72,6 +79,7 @@ static void read_local_definitions(struct scorep_files *archive)
 
 int scorep_files_open(struct scorep_files *archive, const char *path, struct error *error)
 {
+	char definitions_path[PATH_MAX];
 	OTF2_ErrorCode status;
 
 	archive->path = path;
@@ -85,6 +93,12 @@ int scorep_files_open(struct scorep_files *archive, const char *path, struct err
 			"%s is not an OTF2 anchor file, such as traces.otf2; give CSV files "
 			"as --kernels and --energy",
 			path);
+	name_part(archive, ".def", definitions_path);
+	if (access(definitions_path, R_OK))
+		return error_set(
+			error,
+			"cannot read %s: %m; copy the whole archive, and rename no part of it",
+			definitions_path);
 	if (is_cut_short(archive, ".def"))
 		return error_set(
 			error, "the definitions of %s are truncated; copy the whole archive", path);

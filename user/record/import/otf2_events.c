@@ -265,7 +265,7 @@ static int finish(struct archive *archive)
 		return 0;
 	return intake_warn(
 		archive->intake, "missing_events",
-		"event files that are missing or cut short: %zu, first that of location %" PRIu64
+		"event files that are missing, cut short or damaged: %zu, first that of location %" PRIu64
 		" '%s'; the energy of any kernels in them is unattributed, or charged to others",
 		archive->unread_count, archive->first_unread->key.ref,
 		definitions_string(definitions, archive->first_unread->name));
