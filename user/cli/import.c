@@ -206,6 +206,20 @@ static const struct argp import_argp = {
 	       "  gpuenergy-trace import scorep-run/traces.otf2 -o run.db",
 };
 
+static void log_result(const char *path, const struct import_result *result)
+{
+	array_for_each(warning, &result->warnings)
+		log_error("warning (%s): %s", warning->code, warning->message);
+	if (result->samples_outside)
+		log_status("Left out %" PRIu64
+			   " meter readings from before or after the energy's time",
+			   result->samples_outside);
+	log_status("Wrote %s: %" PRIu64 " launches under %zu names, %" PRIu64
+		   " samples from %zu sensor%s",
+		   path, result->launches, result->kernels, result->samples, result->sensors,
+		   result->sensors == 1 ? "" : "s");
+}
+
 int import_main(int argc, char **argv)
 {
 	struct invoker invoker = invoker_find();
@@ -214,29 +228,16 @@ int import_main(int argc, char **argv)
 	struct error error;
 	int failed;
 
-	argv[0] = "gpuenergy-trace import";
 	rights_keep_only(NEED_FILES);
 	failed = argp_parse(&import_argp, argc, argv, 0, NULL, &options)
 			 ? error_no_memory(&error)
 			 : import_run(&options, &result, &error);
-	if (failed) {
-		log_error("%s", error.message);
-	} else {
-		array_for_each(warning, &result.warnings)
-			log_error("warning (%s): %s", warning->code, warning->message);
-		if (result.samples_outside)
-			log_status("Left out %" PRIu64
-				   " meter readings from before or after the energy's time",
-				   result.samples_outside);
-		log_status("Wrote %s: %" PRIu64 " launches under %zu names, %" PRIu64
-			   " samples from %zu sensor%s",
-			   options.output.path, result.launches, result.kernels, result.samples,
-			   result.sensors, result.sensors == 1 ? "" : "s");
-	}
+	if (!failed)
+		log_result(options.output.path, &result);
 	import_result_free(&result);
 	array_free(&options.kernels);
 	array_free(&options.meters);
 	array_free(&options.aliases);
 	array_free(&options.shares);
-	return failed ? EXIT_FAILURE : EXIT_SUCCESS;
+	return subcommand_status(failed, &error);
 }

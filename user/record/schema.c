@@ -315,6 +315,28 @@ int schema_read_version(sqlite3 *db, int *version)
 	return status ?: sqlite3_finalize(pragma);
 }
 
+int schema_prepare_insert(sqlite3 *db, const struct table *table, size_t rows,
+			  sqlite3_stmt **statement)
+{
+	sqlite3_str *sql = sqlite3_str_new(db);
+	char *text;
+	int status;
+
+	/* OR FAIL spares SQLite a journal for each statement. */
+	sqlite3_str_appendf(sql, "INSERT OR %s INTO %s VALUES ",
+			    table->key || table->numbered ? "REPLACE" : "FAIL", table->name);
+	for (size_t row = 0; row < rows; row++) {
+		sqlite3_str_appendall(sql, row ? ", (?" : "(?");
+		for (size_t i = 1; i < table->column_count + table->numbered; i++)
+			sqlite3_str_appendall(sql, ", ?");
+		sqlite3_str_appendall(sql, ")");
+	}
+	text = sqlite3_str_finish(sql);
+	status = text ? sqlite3_prepare_v2(db, text, -1, statement, NULL) : SQLITE_NOMEM;
+	sqlite3_free(text);
+	return status;
+}
+
 int schema_prepare_select(sqlite3 *db, const struct table *table, const char *tail,
 			  sqlite3_stmt **statement)
 {

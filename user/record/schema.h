@@ -112,6 +112,9 @@ extern const struct table schema_tables[TABLE_COUNT];
 /* These return an SQLite result code. */
 int schema_read_version(sqlite3 *db, int *version);
 int schema_create(sqlite3 *db);
+/* For so many rows at once. In a numbered table, each row's id comes before its columns. */
+int schema_prepare_insert(sqlite3 *db, const struct table *table, size_t rows,
+			  sqlite3_stmt **statement);
 /* `tail` follows the table's name. The rowid comes last, after the columns. */
 int schema_prepare_select(sqlite3 *db, const struct table *table, const char *tail,
 			  sqlite3_stmt **statement);

@@ -60,28 +60,6 @@ static int execute(struct writer *writer, const char *sql, struct error *error)
 	return 0;
 }
 
-static int prepare_insert(sqlite3 *db, const struct table *table, size_t rows,
-			  sqlite3_stmt **statement)
-{
-	sqlite3_str *sql = sqlite3_str_new(db);
-	char *text;
-	int status;
-
-	/* OR FAIL spares SQLite a journal for each statement. */
-	sqlite3_str_appendf(sql, "INSERT OR %s INTO %s VALUES ",
-			    table->key || table->numbered ? "REPLACE" : "FAIL", table->name);
-	for (size_t row = 0; row < rows; row++) {
-		sqlite3_str_appendall(sql, row ? ", (?" : "(?");
-		for (size_t i = 1; i < table->column_count + table->numbered; i++)
-			sqlite3_str_appendall(sql, ", ?");
-		sqlite3_str_appendall(sql, ")");
-	}
-	text = sqlite3_str_finish(sql);
-	status = text ? sqlite3_prepare_v2(db, text, -1, statement, NULL) : SQLITE_NOMEM;
-	sqlite3_free(text);
-	return status;
-}
-
 int writer_add_rows(struct writer *writer, enum table_id id, const void *rows, size_t count,
 		    struct error *error)
 {
@@ -99,7 +77,7 @@ int writer_add_rows(struct writer *writer, enum table_id id, const void *rows, s
 		bool follows_batch = batch > 1 && row != rows;
 		int parameter = 1;
 
-		if (!*statement && prepare_insert(writer->db, table, batch, statement))
+		if (!*statement && schema_prepare_insert(writer->db, table, batch, statement))
 			return fail(writer, error);
 		for (size_t i = 0; i < batch; i++, row += table->row_size) {
 			if (table->numbered)

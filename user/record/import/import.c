@@ -102,21 +102,29 @@ static int read_files(struct intake *intake)
 	return failed;
 }
 
+int import_into(struct writer *writer, const struct import_options *options,
+		struct import_result *result, struct error *error)
+{
+	struct intake intake;
+	int failed;
+
+	intake_init(&intake, options, writer, result, error);
+	failed = read_files(&intake) || intake_finish(&intake);
+	intake_free(&intake);
+	return failed ? -1 : writer_set_meta(writer, "mode", "import", error);
+}
+
 int import_run(const struct import_options *options, struct import_result *result,
 	       struct error *error)
 {
 	struct writer *writer = NULL;
-	struct intake intake;
 	int failed;
 
 	if (!check_paths(options, error))
 		writer = writer_create(&options->output, error);
 	if (!writer)
 		return -1;
-	intake_init(&intake, options, writer, result, error);
-	failed = read_files(&intake) || intake_finish(&intake) ||
-		 writer_set_meta(writer, "mode", "import", error) || writer_finish(writer, error);
-	intake_free(&intake);
+	failed = import_into(writer, options, result, error) || writer_finish(writer, error);
 	if (failed)
 		writer_discard(writer);
 	else

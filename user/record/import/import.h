@@ -41,6 +41,9 @@ struct import_result {
 /* Returns 0, or -1 and a cause, and then leaves no file. Free the zeroed result either way. */
 int import_run(const struct import_options *options, struct import_result *result,
 	       struct error *error);
+/* The same, but for the output's file: fills a new writer, which the caller then finishes. */
+int import_into(struct writer *writer, const struct import_options *options,
+		struct import_result *result, struct error *error);
 void import_result_free(struct import_result *result);
 
 #endif
