@@ -21,10 +21,22 @@ static inline void assert_balance(const struct profile *profile)
 		assert(row->energy_low_j <= row->energy_j && row->energy_j <= row->energy_high_j);
 }
 
-static inline void report_on(struct reader *reader, enum grouping by)
+static inline const struct format *format_of(size_t choice)
+{
+	size_t count = 1;
+
+	while (formats[count].name)
+		count++;
+	return &formats[choice % count];
+}
+
+/* `choice` picks the grouping and one format: printing them all would take most of the time. */
+static inline void report_on(struct reader *reader, size_t choice)
 {
 	bool timed = !reader_is_summary(reader);
-	struct reporting_options options = { .analysis = { .by = by, .baseline_w = NAN },
+	struct reporting_options options = { .analysis = { .by = choice % BY_CELL,
+							   .baseline_w = NAN },
+					     .format = format_of(choice / BY_CELL),
 					     .focus.details = { true, timed, timed } };
 	struct profile profile = { 0 };
 	struct error error;
@@ -34,8 +46,7 @@ static inline void report_on(struct reader *reader, enum grouping by)
 		/* A summary's figures are whatever its file says. */
 		if (timed)
 			assert_balance(&profile);
-		for (options.format = formats; options.format->name; options.format++)
-			reporting_print(&profile, &options, nowhere, &error);
+		reporting_print(&profile, &options, nowhere, &error);
 	}
 	fclose(nowhere);
 	profile_free(&profile);

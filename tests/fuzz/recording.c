@@ -1,6 +1,29 @@
 /* Any rows in any tables. Mutating the file's bytes instead would test little but SQLite. */
 #include "books.h"
-#include "record/writer.h"
+#include "database.h"
+#include "record/row.h"
+
+/* One database in memory serves all inputs: each one's rows are rolled back. */
+static sqlite3 *db;
+static sqlite3_stmt *inserts[TABLE_COUNT];
+
+struct next_ids {
+	int64_t of[TABLE_COUNT];
+};
+
+static struct next_ids least_ids;
+
+static void insert(struct next_ids *ids, enum table_id id, const void *row)
+{
+	const struct table *table = &schema_tables[id];
+
+	/* A second row in the recording table would only get the file refused. */
+	if (table->numbered)
+		sqlite3_bind_int64(inserts[id], 1, id == TABLE_RECORDING ? 0 : ids->of[id]++);
+	row_bind(inserts[id], 1 + table->numbered, table, row, NULL);
+	sqlite3_step(inserts[id]);
+	sqlite3_reset(inserts[id]);
+}
 
 /* Mostly small, so that ids are listed and times are near each other. */
 static int64_t take_integer(struct input *input)
@@ -45,7 +68,7 @@ static void take_field(struct input *input, enum field_type type, void *field)
 		memcpy(field, &value, type == FIELD_INT64 ? 8 : type == FIELD_UINT32 ? 4 : 2);
 }
 
-static int add_row(struct input *input, struct writer *writer, struct error *error)
+static void add_row(struct input *input, struct next_ids *ids)
 {
 	uint8_t choice = input_byte(input);
 	enum table_id id = choice < TABLE_COUNT ? choice
@@ -53,51 +76,74 @@ static int add_row(struct input *input, struct writer *writer, struct error *err
 						: TABLE_LAUNCHES;
 	const struct table *table = &schema_tables[id];
 	char *row = calloc(1, table->row_size);
-	int failed;
 
 	for (size_t i = 0; i < table->column_count; i++)
 		take_field(input, table->columns[i].type, row + table->columns[i].offset);
-	failed = writer_add_rows(writer, id, row, 1, error);
+	insert(ids, id, row);
 	free(row);
-	return failed;
 }
 
-#define THREE(type, ...)                                                                           \
-	{                                                                                          \
-		(type[]){ __VA_ARGS__ }, 3, 3                                                      \
-	}
+#define INSERT_ALL(id, type, ...)                                                                  \
+	do {                                                                                       \
+		type rows[] = { __VA_ARGS__ };                                                     \
+		for (size_t i = 0; i < ARRAY_SIZE(rows); i++)                                      \
+			insert(&least_ids, id, &rows[i]);                                          \
+	} while (0)
+
+/* Three of each, so that the input's small ids are listed. */
+static void insert_least_catalog(void)
+{
+	INSERT_ALL(TABLE_RECORDING, struct recording_row, { .end_ns = 256 * NS_PER_MS });
+	INSERT_ALL(TABLE_HOSTS, struct host, { .name = "node" });
+	INSERT_ALL(TABLE_SENSORS, struct sensor, { "c1", "gpu", .joules_per_count = 1e-7 },
+		   { "cpu0", "cpu", .joules_per_count = 1e-7, .parent = 3 },
+		   { "all", "node", .joules_per_count = 1e-6 });
+	INSERT_ALL(TABLE_GPUS, struct gpu, { .number = 0 }, { .number = 1 },
+		   { .number = 2, .sensor = NO_SENSOR });
+	INSERT_ALL(TABLE_PROCESSES, struct process, { .in_scope = true }, { .pid = 1 },
+		   { .pid = 2, .in_scope = true, .job = 1 });
+	INSERT_ALL(TABLE_KERNELS, struct kernel, { .name = "a" }, { .name = "b" }, { .name = "c" });
+	INSERT_ALL(TABLE_JOBS, struct job, { .name = "1" }, { .name = "2" }, { .name = "3" });
+	INSERT_ALL(TABLE_APIS, const char *, "MPI_Wait", "MPI_Barrier", "hipLaunchKernel");
+	INSERT_ALL(TABLE_REGIONS, const char *, "a", "a/b", "c");
+	INSERT_ALL(TABLE_VARIABLES, const char *, "a", "b", "c");
+}
+
+int LLVMFuzzerInitialize(int *argc, char ***argv)
+{
+	database_skip_asan();
+	assert(!sqlite3_open(":memory:", &db) && !schema_create(db));
+	for (int id = 0; id < TABLE_COUNT; id++)
+		assert(!schema_prepare_insert(db, &schema_tables[id], 1, &inserts[id]));
+	insert_least_catalog();
+	return 0;
+}
+
+static int count_statements(void)
+{
+	int count = 0;
+
+	for (sqlite3_stmt *each = NULL; (each = sqlite3_next_stmt(db, each));)
+		count++;
+	return count;
+}
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	const struct catalog least = {
-		.hosts = { &(struct host){ .name = "node" }, 1, 1 },
-		.sensors = THREE(struct sensor, { "c1", "gpu", .joules_per_count = 1e-7 },
-				 { "cpu0", "cpu", .joules_per_count = 1e-7, .parent = 3 },
-				 { "all", "node", .joules_per_count = 1e-6 }),
-		.gpus = THREE(struct gpu, { .number = 0 }, { .number = 1 },
-			      { .number = 2, .sensor = NO_SENSOR }),
-		.processes = THREE(struct process, { .in_scope = true }, { .pid = 1 },
-				   { .pid = 2, .in_scope = true, .job = 1 }),
-		.kernels = THREE(struct kernel, { .name = "a" }, { .name = "b" }, { .name = "c" }),
-		.jobs = THREE(struct job, { .name = "1" }, { .name = "2" }, { .name = "3" }),
-		.apis = THREE(char *, "MPI_Wait", "MPI_Barrier", "hipLaunchKernel"),
-		.regions = THREE(char *, "a", "a/b", "c"),
-		.variables = THREE(char *, "a", "b", "c"),
-		.end_ns = 256 * NS_PER_MS,
-	};
 	struct input input = { data, size };
-	enum grouping by = input_byte(&input) % BY_CELL;
-	struct error error;
-	struct writer *writer = writer_create(&(struct writer_options){ 0 }, &error);
-	int failed = writer_add_catalog(writer, &least, &error);
+	uint8_t choice = input_byte(&input);
+	struct next_ids ids = least_ids;
 	struct reader *reader;
+	struct error error;
 
-	while (input.size && !failed)
-		failed = add_row(&input, writer, &error);
-	reader = writer_read_back(writer, &error);
+	assert(!sqlite3_exec(db, "BEGIN", NULL, NULL, NULL));
+	while (input.size)
+		add_row(&input, &ids);
+	reader = reader_borrow(db, "the input", &error);
 	if (reader)
-		report_on(reader, by);
+		report_on(reader, choice);
 	reader_close(reader);
-	writer_close(writer);
+	assert(count_statements() == TABLE_COUNT);
+	assert(!sqlite3_exec(db, "ROLLBACK", NULL, NULL, NULL));
 	return 0;
 }
