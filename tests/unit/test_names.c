@@ -263,6 +263,16 @@ static void test_address_that_was_reused_is_named_by_time(void **state)
 	assert_string_equal(symbol_at(rig, 2500), "second.kd");
 }
 
+static void test_object_that_was_loaded_over_hides_no_kernel(void **state)
+{
+	struct loader_rig *rig = *state;
+
+	modules_add(rig->modules, rig->link.base + 64, "file:///unloaded", 1000);
+	modules_add(rig->modules, rig->link.base, rig->uri, 2000);
+	assert_non_null(symbol_at(rig, 2500));
+	assert_string_equal(symbol_at(rig, 2500), "first.kd");
+}
+
 static void test_looping_list_and_uri_of_a_device(void **state)
 {
 	struct loader_rig *rig = *state;
@@ -340,6 +350,7 @@ int main(void)
 		TEST(test_successor_at_its_address_does_not_name_the_kernel),
 		TEST(test_buffer_names_what_was_unloaded_before_the_probes_notice_came),
 		TEST(test_address_that_was_reused_is_named_by_time),
+		TEST(test_object_that_was_loaded_over_hides_no_kernel),
 		TEST(test_looping_list_and_uri_of_a_device),
 		cmocka_unit_test(test_kernel_keeps_its_row_when_there_is_no_room_for_more),
 		cmocka_unit_test(test_demangling),

@@ -252,22 +252,27 @@ static struct module *append(struct modules *modules, uint64_t base, const char 
 	return NULL;
 }
 
+/* The probe reports no unloads, but what lay where a new object lies must have gone. */
+static void unload_beneath(struct modules *modules, const struct module *added)
+{
+	array_for_each(module, &modules->list) {
+		if (module != added && module->base - added->base < MAX(added->object.extent, 1))
+			module->unloaded_ns = MIN(module->unloaded_ns, added->loaded_ns);
+	}
+}
+
 void modules_add(struct modules *modules, uint64_t base, const char *uri, int64_t time_ns)
 {
+	struct module *added = append(modules, base, uri, time_ns);
 	struct code_origin origin;
-	struct module *added;
 
-	array_for_each(module, &modules->list) {
-		if (module->base == base)
-			module->unloaded_ns = MIN(module->unloaded_ns, time_ns);
-	}
-	added = append(modules, base, uri, time_ns);
 	/* The buffer was in use a moment ago, and may not outlive the first launch. */
 	if (added && modules->read_ahead_bytes < READ_AHEAD_BYTES &&
 	    code_origin_parse(uri, &origin) && origin.in_memory) {
 		read_symbols(modules, added, true);
 		modules->read_ahead_bytes += added->object.string_bytes;
 	}
+	unload_beneath(modules, added ?: &(struct module){ .base = base, .loaded_ns = time_ns });
 }
 
 /* ROCr's list and ours are in the same order, so the search goes on from the last match. */
