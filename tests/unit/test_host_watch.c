@@ -20,6 +20,7 @@
 #include "base/rights.h"
 #include "capture/cuda/process.h"
 #include "capture/host/region_tracker.h"
+#include "capture/process.h"
 
 /* Twice what the edges' ring buffer holds. */
 #define ENDLESS_EDGES 4096
@@ -291,6 +292,28 @@ static void test_rank_that_calls_mpi_before_cuda_is_one_process(void **state)
 	array_free(&census.processes);
 }
 
+static bool out_of_memory;
+
+char *strdup(const char *s)
+{
+	return out_of_memory ? NULL : strndup(s, strlen(s));
+}
+
+static void test_process_that_found_no_room_in_a_new_catalog_has_no_launches(void **state)
+{
+	struct gpu_process process = { .entry = 5 };
+	struct raw_launch raw = { .kernel_object = 64 };
+	struct rig *rig = *state;
+	bool entered;
+
+	out_of_memory = true;
+	entered = process_enter_anew(&process, &rig->station);
+	out_of_memory = false;
+	assert_false(entered);
+	assert_false(process_name_kernel(&process, &rig->station, &raw));
+	assert_false(process_name_launch(&process, &rig->station, &raw));
+}
+
 static void test_crowd_of_warnings_hides_no_other_kind(void **state)
 {
 	struct rig *rig = *state;
@@ -320,6 +343,7 @@ int main(void)
 		cmocka_unit_test(test_endless_events_do_not_hold_their_reader),
 		cmocka_unit_test(test_record_cannot_change_while_it_is_used),
 		TEST(test_rank_that_calls_mpi_before_cuda_is_one_process),
+		TEST(test_process_that_found_no_room_in_a_new_catalog_has_no_launches),
 		TEST(test_crowd_of_warnings_hides_no_other_kind),
 	};
 

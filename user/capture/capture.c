@@ -333,7 +333,7 @@ void capture_list_processes(const struct capture *capture, void (*take)(void *co
 			    void *context)
 {
 	array_for_each(process, &capture->census.processes) {
-		if (!(*process)->ended)
+		if (!(*process)->ended && (*process)->entry != NO_ENTRY)
 			take(context, (*process)->entry);
 	}
 	cuda_list_processes(capture->cuda, take, context);

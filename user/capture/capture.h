@@ -93,7 +93,8 @@ void capture_set_sparing(struct capture *capture, bool sparing);
 
 /*
  * If unattended: empties the catalog of all but the node and its present processes, so that it
- * stays small. Every earlier id and string is void. After false (no memory), only free the capture.
+ * stays small. Every earlier id and string is void. False if memory ran out for some process,
+ * which is then not listed, and whose launches count as lost.
  */
 bool capture_renew_catalog(struct capture *capture);
 /* The catalog's ids of the processes that have a GPU open. */

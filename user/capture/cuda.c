@@ -238,7 +238,7 @@ void cuda_list_processes(const struct cuda *cuda, void (*take)(void *context, ui
 			 void *context)
 {
 	array_for_each(process, &cuda->census.processes) {
-		if (uses_gpu(*process))
+		if (uses_gpu(*process) && (*process)->entry != NO_ENTRY)
 			take(context, (*process)->entry);
 	}
 }

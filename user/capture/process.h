@@ -10,7 +10,7 @@
 
 struct gpu_process {
 	struct subject subject;
-	uint32_t entry; /* in the catalog */
+	uint32_t entry; /* in the catalog, or NO_ENTRY */
 	struct process_facts facts;
 	struct identity identity;
 	int64_t opened_ns;

@@ -29,6 +29,8 @@ bool process_name_kernel(struct gpu_process *process, struct station *station,
 	struct name_source source = name_source(process);
 	struct launch *launch = &raw->launch;
 
+	if (process->entry == NO_ENTRY)
+		return false;
 	launch->process = process->entry;
 	launch->kernel =
 		names_kernel(&station->names, &source, raw->kernel_object, launch->end_ns).id;
@@ -44,6 +46,8 @@ bool process_name_launch(struct gpu_process *process, struct station *station,
 		      launch->submit_ns > process->first_probed_ns;
 	struct kernel_name name;
 
+	if (process->entry == NO_ENTRY)
+		return false;
 	source.bypassed_probes = unrung && !process->probe_lifted;
 	name = names_kernel(&station->names, &source, raw->kernel_object, launch->start_ns);
 	/* A polled start may lie before the load of its code object. */

@@ -40,6 +40,7 @@ bool station_enter_process(struct station *station, pid_t pid, const struct proc
 	if (!entry.command || !array_reserve(&catalog->processes, count + 1) ||
 	    !identity_enter(identity, catalog, &entry)) {
 		free(entry.command);
+		*id = NO_ENTRY;
 		return false;
 	}
 	*id = catalog->processes.count++;

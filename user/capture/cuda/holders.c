@@ -154,9 +154,12 @@ static bool record_turns(struct holders *holders, const struct cuda_census *cens
 		turn.start_ns = turn.end_ns;
 		turn.end_ns = holders->time_ns + (int64_t)(before / total * length_ns);
 		turn.error_ns = holders->claims.count > 1 || claim->partly ? length_ns : 0;
-		if (!process || turn.kernel == NO_KERNEL ||
-		    capture_sink_covers(station->account.sink, claim->pid))
+		if (capture_sink_covers(station->account.sink, claim->pid))
 			continue;
+		if (!process || process->entry == NO_ENTRY || turn.kernel == NO_KERNEL) {
+			station->account.mishaps[MISHAP_BACKLOG]++;
+			continue;
+		}
 		turn.process = process->entry;
 		station->account.sink->launches(station->account.sink->context, &turn, 1);
 		station->account.launches += process->in_scope;

@@ -11,7 +11,7 @@ struct cuda_process {
 	pid_t pid;
 	struct process_facts facts;
 	struct identity identity;
-	uint32_t entry; /* in the catalog */
+	uint32_t entry; /* in the catalog, or NO_ENTRY */
 	bool in_scope;
 	bool foreign;              /* its PID is not of this namespace, so nothing else is known */
 	bool has_reported;         /* its kernels, up to its end */
