@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+import vgpu
 from node import (LONG_KERNELS, NAMES, RUNTIMES, TRACER, Recording, rocm_smi_7, true_calls,
                   true_joules, workload)
 
@@ -122,9 +123,10 @@ def test_rocm_smi_and_sysfs_agree(new_node, release):
 
 
 def test_a_stuck_sensor_holds_up_no_other(new_node):
-    node = new_node(gpus=2, stall_sensor="1:3")
+    node = new_node(gpus=2)
     program = node.start_ready(workload("mix"), *WARM_UP, *LONG_KERNELS, "run=79", "sync")
     tracer = node.trace("-p", program.pid)
+    vgpu.order(node.namespace, "hang 1 3")
     program.tell()
     tracer.wait()
     recording = node.recording()
