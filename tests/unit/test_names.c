@@ -242,6 +242,17 @@ static void test_successor_at_its_address_does_not_name_the_kernel(void **state)
 	assert_null(symbol_at(rig, 1500));
 }
 
+/* HIP unloads everything as its process exits, which may be right after a kernel's first launch. */
+static void test_what_an_unloaded_object_left_behind_names_the_kernel(void **state)
+{
+	struct loader_rig *rig = *state;
+
+	modules_add(rig->modules, rig->link.base, "file:///absent", 1000);
+	rig->debug.first = 0;
+	assert_non_null(symbol_at(rig, 1500));
+	assert_string_equal(symbol_at(rig, 1500), "first.kd");
+}
+
 static void test_buffer_names_what_was_unloaded_before_the_probes_notice_came(void **state)
 {
 	struct loader_rig *rig = *state;
@@ -348,6 +359,7 @@ int main(void)
 		TEST(test_nor_does_one_that_was_reused_before_the_probes_notice_came),
 		TEST(test_nor_does_one_beside_a_loaded_copy_that_cannot_be_parsed),
 		TEST(test_successor_at_its_address_does_not_name_the_kernel),
+		TEST(test_what_an_unloaded_object_left_behind_names_the_kernel),
 		TEST(test_buffer_names_what_was_unloaded_before_the_probes_notice_came),
 		TEST(test_address_that_was_reused_is_named_by_time),
 		TEST(test_object_that_was_loaded_over_hides_no_kernel),

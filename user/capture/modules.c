@@ -160,8 +160,8 @@ static bool differs_from_loaded(const struct reading *reading, const struct code
 	       memcmp(loaded, object->strings + at, size) != 0;
 }
 
-/* Our own list may be out of date, so this asks ROCr's. */
-static bool is_gone(const struct reading *reading)
+/* Whether another object has its address now. Our own list may be out of date, so ask ROCr's. */
+static bool is_replaced(const struct reading *reading)
 {
 	struct loader_list list =
 		loader_list_open(reading->modules->memory, reading->modules->debug);
@@ -171,10 +171,9 @@ static bool is_gone(const struct reading *reading)
 		if (list.link.base != reading->module->base)
 			continue;
 		loader_list_uri(&list, uri);
-		if (!strcmp(uri, reading->module->uri))
-			return false;
+		return uri[0] && strcmp(uri, reading->module->uri) != 0;
 	}
-	return loader_list_was_whole(&list);
+	return false;
 }
 
 static void read_truest(const struct reading *reading, struct copy *copy)
@@ -189,11 +188,11 @@ static void read_truest(const struct reading *reading, struct copy *copy)
 		if (!origin.in_memory || !differs_from_loaded(reading, &copy->object))
 			return;
 		/* The buffer was right a moment ago, and it is the address that has been reused. */
-		if (reading->just_loaded && is_gone(reading))
+		if (reading->just_loaded && is_replaced(reading))
 			return;
 		code_object_free(&copy->object);
 	}
-	if (still_loaded && code_object_read(&copy->object, &loaded) && is_gone(reading))
+	if (still_loaded && code_object_read(&copy->object, &loaded) && is_replaced(reading))
 		code_object_free(&copy->object);
 }
 

@@ -52,10 +52,7 @@ void owner_files_release(const struct owner_files *files)
 	}
 }
 
-/*
- * A link or ".." could lead out of the process's root. ROCr takes its paths from /proc, where they
- * have neither.
- */
+/* A link or ".." could lead out of the process's root. */
 static int find_beneath(int top, char *path)
 {
 	int handle = fcntl(top, F_DUPFD_CLOEXEC, 0);
