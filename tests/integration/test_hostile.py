@@ -31,6 +31,7 @@ def plant_files(directory):
         (directory / name).chmod(mode)
     os.mkfifo(directory / "fifo", 0o666)
     (directory / "link").symlink_to("readable")
+    (directory / "private-link").symlink_to("private")
     (directory / "silent").mkdir()
     # A file counts only if it is older than the process, by the kernel's coarse clocks.
     time.sleep(0.05)
@@ -41,7 +42,8 @@ def start_all(node):
     program = shutil.copy(workload("misbehave"), here)
     as_member = [*AS_NOBODY[:-1], f"--groups={OWNERS_GROUP}"]
     uris = {name: f"file://{here}/{name}" for name in (
-        "readable", "private", "tracers-group", "owners-group", "truncated", "fifo", "link")}
+        "readable", "private", "tracers-group", "owners-group", "truncated", "fifo", "link",
+        "private-link")}
     uris["dots"] = f"file:///..{here}/readable"
     uris["proc"] = f"file:///proc/{os.getpid()}/root{here}/readable"
     uris["buffer"] = "memory://1#offset=0x8&size=0x7fffffffffffffff"
@@ -111,12 +113,12 @@ def test_the_healthy_process_loses_nothing(run):
     assert total_j == pytest.approx(sum(kernel.energy_j for kernel in run.truth), rel=0.1)
 
 
-@pytest.mark.parametrize("name", ["readable", "owners-group"])
+@pytest.mark.parametrize("name", ["readable", "owners-group", "link", "dots"])
 def test_a_file_that_its_user_may_read_is_read(run, name):
     assert run.calls(run.bad[name]) == FILES_NAMES
 
 
-@pytest.mark.parametrize("name", ["private", "tracers-group", "link", "dots", "proc", "fifo",
+@pytest.mark.parametrize("name", ["private", "tracers-group", "private-link", "proc", "fifo",
                                   "truncated", "buffer", "loop"])
 def test_otherwise_names_come_from_the_loaded_code(run, name):
     assert run.calls(run.bad[name]) == TRUE_NAMES

@@ -15,8 +15,9 @@ void owner_files_hold(struct owner_files *files, pid_t pid, const struct process
 void owner_files_release(const struct owner_files *files);
 
 /*
- * Only a regular file that has not changed since that time on the wall clock. Both of these are
- * risky steps of an errand. Even if that is left behind, `*file` is open or -1.
+ * Only a regular file that has not changed since that time on the wall clock, through links that
+ * have not either. Both of these are risky steps of an errand. Even if that is left behind, `*file`
+ * is open or -1.
  */
 bool owner_files_open(const struct owner_files *files, const char *path, int64_t unchanged_since_ns,
 		      int *file);
