@@ -75,8 +75,11 @@ def unprivileged_tracer(node):
 @pytest.mark.parametrize("runtime", RUNTIMES)
 def test_ranges_library_needs_no_root_and_no_roctx(node, runtime):
     mix = shutil.copy(workload("mix", runtime), node.directory)
-    recording = node.trace_to_end("launch", [mix, "say=ready", "wait", *NESTED], "--ranges",
-                                  tracer=unprivileged_tracer(node))
+    # Its hsa_shut_down() is not the last, so the queues live on.
+    visit = "load=" + shutil.copy(workload("libvisitor.so"), node.directory)
+    recording = node.trace_to_end("launch", [mix, "say=ready", "wait", *NESTED[:2], visit,
+                                             *NESTED[2:]],
+                                  "--ranges", tracer=unprivileged_tracer(node))
 
     assert calls_by_region(recording) == NESTED_CALLS
 

@@ -21,6 +21,7 @@ static struct {
 	pthread_mutex_t lock;
 	struct range_channel *channel;
 	pid_t pid; /* 0 until it has tried to connect */
+	unsigned int runtime_users;
 	const volatile struct rocr_queue *queues[MAX_MARKS];
 } state = { .lock = PTHREAD_MUTEX_INITIALIZER };
 
@@ -111,13 +112,26 @@ int hsa_queue_destroy(void *queue)
 	return destroy ? destroy(queue) : HSA_ERROR;
 }
 
-/* Shutting down may free the queues that were not destroyed. */
+int hsa_init(void)
+{
+	__typeof__(hsa_init) *init = REAL(hsa_init);
+	int status = init ? init() : HSA_ERROR;
+
+	pthread_mutex_lock(&state.lock);
+	state.runtime_users += !status;
+	pthread_mutex_unlock(&state.lock);
+	return status;
+}
+
+/* The last user's call may free the queues that were not destroyed. */
 int hsa_shut_down(void)
 {
 	__typeof__(hsa_shut_down) *shut_down = REAL(hsa_shut_down);
 
 	pthread_mutex_lock(&state.lock);
-	memset(state.queues, 0, sizeof(state.queues));
+	state.runtime_users -= state.runtime_users > 0;
+	if (!state.runtime_users)
+		memset(state.queues, 0, sizeof(state.queues));
 	pthread_mutex_unlock(&state.lock);
 	return shut_down ? shut_down() : HSA_ERROR;
 }

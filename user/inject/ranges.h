@@ -8,6 +8,7 @@
 int hsa_queue_create(uint64_t agent, uint32_t size, uint32_t type, void *on_error, void *data,
 		     uint32_t private_size, uint32_t group_size, void **queue);
 int hsa_queue_destroy(void *queue);
+int hsa_init(void);
 int hsa_shut_down(void);
 
 int roctxRangePushA(const char *name);
