@@ -5,6 +5,11 @@ FUZZ         ?= $(basename $(notdir $(wildcard tests/fuzz/*.c)))
 FUZZ_SECONDS ?= 30
 FUZZ_CFLAGS  := -O1 -g -w -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all
 
+# Tracing comparisons helps to guess a parser's words. In the estimator's loops it only takes time.
+ifneq ($(findstring fuzzer-no-link,$(CFLAGS)),)
+$(BUILD)/obj/user/analysis/%.o: private override CFLAGS += -fno-sanitize-coverage=trace-cmp
+endif
+
 .PHONY: fuzz run-fuzzers
 fuzz:
 	$(Q)tools/install-packages fuzz
