@@ -247,6 +247,17 @@ def test_commands_stay_apart_and_polled_times_stay_polled(tmp_path):
         ("first", "hardware"), ("second", "polled")]
 
 
+def test_polled_times_without_their_error_are_flagged(tmp_path):
+    kernels = "start_ms,end_ms,timing,name\n200,400,polled,k\n600,700,polled,k\n"
+    assert codes(report(record(tmp_path, kernels=kernels))) == {"assumed_timing"}
+
+
+def test_a_gpu_option_that_matches_nothing_is_flagged(tmp_path):
+    succeed(*import_arguments(tmp_path, name="run.db"), "--gpu", "0=0,7=0")
+    assert [warning["message"] for warning in report(tmp_path / "run.db")["warnings"]] == [
+        "--gpu names 7, on which no kernel ran"]
+
+
 def test_each_kernel_file_is_a_process(tmp_path):
     first, second = body(kernels_csv()).splitlines(keepends=True)
     header = kernels_csv().partition("\n")[0] + "\n"

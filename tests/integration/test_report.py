@@ -130,9 +130,12 @@ def test_a_terminal_gets_its_width_and_the_largest_rows(tmp_path):
 
 
 def test_a_terminal_gets_only_the_first_of_many_sensors(tmp_path):
-    energy = energy_csv() + "".join(energy_csv(gpu).split("\n", 1)[1] for gpu in range(1, 33))
+    # A power reading that is a tenth off gives each sensor a cross-check too.
+    energy = "time_ms,gpu,energy_j,power_w\n" + "".join(
+        f"{ms},{gpu},{5000 + ms / 10},110\n" for gpu in range(33) for ms in range(0, 10000, 20))
     recording = record(tmp_path, energy=energy)
-    assert succeed("report", recording).count("; baseline") == 33
+    whole = succeed("report", recording)
+    assert whole.count("; baseline") == whole.count("power / counter") == 33
     screen, terminal = os.openpty()
     with subprocess.Popen([PROGRAM, "report", recording], stdout=terminal):
         text = b""
@@ -141,6 +144,7 @@ def test_a_terminal_gets_only_the_first_of_many_sensors(tmp_path):
     os.close(screen)
     os.close(terminal)
     assert text.count(b"; baseline") == 30 and b"3 more sensors" in text
+    assert text.count(b"power / counter") == 30 and b"and 3 more;" in text
 
 
 def test_names_stay_text(recording):

@@ -82,6 +82,7 @@ void table_print_agreements(struct page *page, const struct profile *profile)
 {
 	struct listing listing = { .profile = profile };
 	bool wanted = profile->details.transients || !profile->rows.count;
+	size_t rest = 0;
 
 	array_for_each(agreement, &profile->agreements) {
 		bool own = agreement->paired_by == PAIRED_OWN_POWER;
@@ -89,6 +90,10 @@ void table_print_agreements(struct page *page, const struct profile *profile)
 		wanted |= !own || fabs(agreement->ratio - 1) > REMARKABLE;
 		if (!own || isfinite(agreement->ratio))
 			page->failed |= !array_push(&listing.agreements, *agreement);
+	}
+	if (page->terminal && listing.agreements.count > TERMINAL_ROWS) {
+		rest = listing.agreements.count - TERMINAL_ROWS;
+		listing.agreements.count = TERMINAL_ROWS;
 	}
 	if (wanted && listing.agreements.count) {
 		page_grid(page, &(struct grid){
@@ -102,6 +107,7 @@ void table_print_agreements(struct page *page, const struct profile *profile)
 					.fill = fill,
 					.data = &listing,
 				});
+		page_note_rest(page, rest);
 		page_paragraph(
 			page,
 			"ENERGY is the reading's over the reference's, and LOADED the same at high power. "

@@ -184,12 +184,18 @@ static int read_details(struct sheet *sheet, struct launch *launch)
 }
 
 /* Polled times must not come back from an export as exact ones. */
-static int read_timing(struct sheet *sheet, struct launch *launch)
+static int read_timing(struct trace *trace, struct launch *launch)
 {
+	struct sheet *sheet = trace->sheet;
 	if (strcasecmp(sheet_text(sheet, TIMING), "polled") != 0)
 		return 0;
 	launch->timing = TIMING_POLLED;
-	if (sheet_has(sheet, TIMING_ERROR) && sheet_time(sheet, TIMING_ERROR, &launch->error_ns))
+	if (!sheet_has(sheet, TIMING_ERROR))
+		return intake_warn(trace->intake, "assumed_timing",
+				   "%s has polled times but no timing_error_ns, so the intervals "
+				   "take them as exact and are too narrow",
+				   sheet_name(sheet));
+	if (sheet_time(sheet, TIMING_ERROR, &launch->error_ns))
 		return -1;
 	return launch->error_ns < 0 ? sheet_fail(sheet, "the timing error is negative") : 0;
 }
@@ -207,7 +213,7 @@ static int read_launch(struct trace *trace)
 				  launch.end_ns < launch.start_ns ? "before" : "many years after");
 	if (!*sheet_text(sheet, NAME))
 		return sheet_fail(sheet, "the name is missing");
-	if (read_details(sheet, &launch) || read_timing(sheet, &launch) ||
+	if (read_details(sheet, &launch) || read_timing(trace, &launch) ||
 	    intake_host(trace->intake, sheet_text(sheet, HOST), &host) ||
 	    read_gpu(trace, host, &launch.gpu) || read_process(trace, host, &launch.process) ||
 	    intake_kernel(trace->intake, sheet_text(sheet, NAME), &launch.kernel))

@@ -26,6 +26,7 @@ void intake_free(struct intake *intake)
 {
 	lookup_free(&intake->kernel_ids);
 	array_free(&intake->sensor_ranges);
+	array_free(&intake->aliases_used);
 	catalog_free(&intake->catalog);
 }
 
@@ -148,10 +149,14 @@ int intake_add_sensor(struct intake *intake, const struct sensor *sensor, uint32
 	return APPEND(intake, TABLE_SENSORS, sensors, &capped);
 }
 
-bool intake_alias(const struct intake *intake, const char *id, uint32_t *number)
+bool intake_alias(struct intake *intake, const char *id, uint32_t *number)
 {
 	for (size_t i = 0; i < intake->options->aliases.count; i++) {
 		if (!strcasecmp(intake->options->aliases.items[i].id, id)) {
+			bool *used = array_slot(&intake->aliases_used, i);
+
+			if (used)
+				*used = true;
 			*number = intake->options->aliases.items[i].number;
 			return true;
 		}
@@ -249,6 +254,19 @@ static int check_that_they_meet(struct intake *intake)
 	return 0;
 }
 
+/* A mistyped one leaves its kernels on another GPU's sensor. */
+static int warn_of_unused_aliases(struct intake *intake)
+{
+	for (size_t i = 0; i < intake->options->aliases.count; i++) {
+		if ((i >= intake->aliases_used.count || !intake->aliases_used.items[i]) &&
+		    intake_warn(intake, "unused_gpu_option",
+				"--gpu names %s, on which no kernel ran",
+				intake->options->aliases.items[i].id))
+			return -1;
+	}
+	return 0;
+}
+
 int intake_finish(struct intake *intake)
 {
 	struct catalog *catalog = &intake->catalog;
@@ -260,7 +278,7 @@ int intake_finish(struct intake *intake)
 			MIN(intake->launch_range.first_ns, intake->sample_range.first_ns);
 		catalog->end_ns = MAX(intake->launch_range.last_ns, intake->sample_range.last_ns);
 	}
-	if (check_that_they_meet(intake))
+	if (check_that_they_meet(intake) || warn_of_unused_aliases(intake))
 		return -1;
 	if (intake->recorded_launches > launches &&
 	    intake_warn(

@@ -28,6 +28,7 @@ struct intake {
 	struct lookup kernel_ids; /* by name, and by each symbol that a kernel was given as */
 	ARRAY(struct time_range) sensor_ranges;
 	struct time_range launch_range, sample_range;
+	ARRAY(bool) aliases_used;
 	/* The energy names no host, so it got the first that the kernels name. */
 	bool host_name_borrowed;
 	bool any_on_a_sensor, any_measured;
@@ -56,7 +57,7 @@ int intake_add_process(struct intake *intake, const struct process *process, uin
 int intake_add_sensor(struct intake *intake, const struct sensor *sensor, uint32_t *id);
 
 /* The GPU number that --gpu gives to this id, if any. */
-bool intake_alias(const struct intake *intake, const char *id, uint32_t *number);
+bool intake_alias(struct intake *intake, const char *id, uint32_t *number);
 
 /* All samples come before the first launch that is in scope. */
 int intake_add_sample(struct intake *intake, const struct sample *sample);
