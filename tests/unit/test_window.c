@@ -162,6 +162,7 @@ static void a_higher_rest_is_believed_of_a_vacant_node_only(void **state)
 
 	(void)state;
 	begin(&world);
+	world.window.has_roll = true;
 	sample_slowly(&world, 3000, 9000, sample_slowly(&world, 0, 3000, 1, 40), IDLE_W);
 	turn(&world, 3001, false);
 	assert_float_equal(world.baseline_w, 40, 1);
@@ -169,6 +170,37 @@ static void a_higher_rest_is_believed_of_a_vacant_node_only(void **state)
 	turn(&world, 6000, false);
 	assert_float_equal(world.baseline_w, 40, 1);
 	turn(&world, 9000, false);
+	assert_float_equal(world.baseline_w, IDLE_W, 1);
+	time_window_free(&world.window);
+}
+
+static void without_a_roll_call_copies_are_not_taken_for_rest(void **state)
+{
+	struct world world;
+
+	(void)state;
+	begin(&world);
+	sample_slowly(&world, 3000, 6000, sample_slowly(&world, 0, 3000, 1, IDLE_W), 200);
+	turn(&world, 3001, false);
+	turn(&world, 6000, false);
+	assert_float_equal(world.baseline_w, IDLE_W, 1);
+	time_window_free(&world.window);
+}
+
+static void short_windows_correct_a_first_rest_that_was_none(void **state)
+{
+	struct world world;
+
+	(void)state;
+	begin(&world);
+	/* The load of these samples ends at 9 s, and no launch explains it. */
+	sample(&world, 8500, 10000);
+	world.window.until_ns = at_ms(8500);
+	for (int ms = 8601; ms < 10000; ms += 100) {
+		turn(&world, ms, false);
+		if (ms == 9001)
+			assert_float_equal(world.baseline_w, IDLE_W + KERNEL_W, 1);
+	}
 	assert_float_equal(world.baseline_w, IDLE_W, 1);
 	time_window_free(&world.window);
 }
@@ -299,6 +331,8 @@ int main(void)
 		cmocka_unit_test(the_time_of_a_sensor_that_stays_silent_is_unmeasured),
 		cmocka_unit_test(a_cpu_loses_nothing_between_windows),
 		cmocka_unit_test(a_higher_rest_is_believed_of_a_vacant_node_only),
+		cmocka_unit_test(without_a_roll_call_copies_are_not_taken_for_rest),
+		cmocka_unit_test(short_windows_correct_a_first_rest_that_was_none),
 		cmocka_unit_test(a_late_launch_counts_once_though_it_waits_for_its_sensor),
 		cmocka_unit_test(a_stuck_counter_is_told_though_another_s_label_begins_its_own),
 		cmocka_unit_test(what_finds_no_room_is_counted_once_and_marks_its_own_time),

@@ -109,11 +109,17 @@ struct baseline levels_baseline_after(const struct levels *levels, double rested
 	/* The chip is warmer now than when it rested, and leaks more. */
 	struct baseline earlier = { rested_w, (1 - QUIET_DOUBT) * rested_w, QUIET_RATIO * rested_w,
 				    BASELINE_QUIET };
+	double quiet_s = levels->quiet.powers_w.weight;
 	struct baseline own;
 
-	if (levels->quiet.powers_w.weight < AMPLE_QUIET_S)
+	if (quiet_s <= 0)
 		return earlier;
 	own = quiet_baseline(&levels->quiet);
+	/* Times that are all shorter than that must still be able to undo a false rest. */
+	if (quiet_s < AMPLE_QUIET_S)
+		return quiet_s >= levels->all.powers_w.weight && own.high_w < earlier.low_w
+			       ? own
+			       : earlier;
 	/* A time that is full of copies or unseen work looks quiet too. */
 	return vacant || own.power_w <= earlier.high_w ? own : earlier;
 }

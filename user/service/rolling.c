@@ -307,6 +307,7 @@ struct rolling *rolling_start(const struct rolling_options *options)
 	if (!rolling)
 		return NULL;
 	rolling->options = *options;
+	rolling->quick.has_roll = rolling->thorough.has_roll = true;
 	rolling->quick.analysis = rolling->thorough.analysis = (struct analysis_options){
 		.by = BY_CELL,
 		.baseline_w = options->baseline_w > 0 ? options->baseline_w : NAN,

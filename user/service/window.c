@@ -198,7 +198,7 @@ static bool attribute(struct time_window *window, const struct coverage *coverag
 	bool done;
 
 	options.rested_w = window->rested_w.items;
-	options.vacant = is_vacant(window);
+	options.vacant = window->has_roll && is_vacant(window);
 	options.adjoining = true;
 	analysis = analysis_new(&window->catalog, &options);
 	done = analysis && !feed(window, analysis) && !analysis_finish(analysis, &window->profile);

@@ -9,6 +9,7 @@
 struct time_window {
 	struct catalog node; /* borrowed: the host, its sensors and GPUs, and the regions */
 	struct analysis_options analysis;
+	bool has_roll; /* it hears of every process that has a GPU open, launches or none */
 	int64_t tallies[TALLY_COUNT]; /* the tracer's, for this time */
 	warning_array notes;          /* its warnings, which may name anyone's process */
 	struct bundle held;           /* what has come, for this window and later ones */
