@@ -107,7 +107,7 @@ static struct library *open_small_library(char last_byte)
 
 	assert_int_equal(write(file, &content, sizeof(content)), sizeof(content));
 	mapped = mmap(NULL, sizeof(content), PROT_READ, MAP_PRIVATE, file, 0);
-	library = library_open(getpid(), strrchr(path, '/'), 0);
+	library = library_open(getpid(), getuid(), strrchr(path, '/'), 0);
 	munmap(mapped, sizeof(content));
 	close(file);
 	unlink(path);
@@ -135,7 +135,9 @@ static void test_root_with_few_capabilities_finds_libraries(void **state)
 	(void)state;
 	if (!child) {
 		rights_keep_only(NEED_FILES);
-		_exit(!library_open(getpid(), NULL, 0));
+		/* By name it opens only for the user whom the process had when it was met. */
+		_exit(!library_open(getpid(), getuid(), NULL, 0) ||
+		      library_open(getpid(), getuid() + 1, NULL, 0));
 	}
 	waitpid(child, &status, 0);
 	assert_int_equal(status, 0);
@@ -243,7 +245,7 @@ static void test_endless_events_do_not_hold_their_reader(void **state)
 	(void)state;
 	if (!probes)
 		skip();
-	self = library_open(getpid(), NULL, 0);
+	self = library_open(getpid(), getuid(), NULL, 0);
 	assert_true(library_probe(self, (uintptr_t)end_range, probes, &set, PROBE_RANGE_POP));
 	call_end_range();
 	probes_take_host_events(probes, answer_with_another, &taken);

@@ -144,7 +144,8 @@ static bool search_mapping(void *context, const struct mapping *mapping)
 	    (region_tracker_wants(&watched->regions, name) ||
 	     mpi_tracker_wants(&watched->mpi, name)) &&
 	    is_new(watched, mapping->start))
-		library = library_open_at(watched->program.memory.pid, mapping);
+		library = library_open_at(watched->program.memory.pid,
+					  watched->program.memory.owner, mapping);
 	if (library)
 		probe_library(watched, library, name);
 	return true;

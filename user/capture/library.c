@@ -23,6 +23,7 @@ struct table {
 
 struct library {
 	pid_t pid;
+	uid_t owner;
 	int file;
 	Elf *elf;
 	uint64_t bias;
@@ -58,7 +59,8 @@ static bool open_by_name(struct library *library, const struct mapping *mapping)
 	struct process_facts facts;
 	struct owner_files files;
 
-	if (!procfs_facts(library->pid, &facts))
+	/* The name is from before; the PID may since have passed to a privileged program. */
+	if (!procfs_facts(library->pid, &facts) || facts.uid != library->owner)
 		return false;
 	pthread_cleanup_push(release_files, &files);
 	owner_files_hold(&files, library->pid, &facts);
@@ -154,7 +156,7 @@ static bool load(struct library *library, const struct mapping *mapping)
 	return loaded;
 }
 
-struct library *library_open_at(pid_t pid, const struct mapping *mapping)
+struct library *library_open_at(pid_t pid, uid_t owner, const struct mapping *mapping)
 {
 	/* Volatile, since pthread_cleanup_push() is a setjmp(). */
 	struct library *volatile library = malloc(sizeof(*library));
@@ -162,7 +164,7 @@ struct library *library_open_at(pid_t pid, const struct mapping *mapping)
 
 	if (!library)
 		return NULL;
-	*library = (struct library){ .pid = pid, .file = -1 };
+	*library = (struct library){ .pid = pid, .owner = owner, .file = -1 };
 	elf_version(EV_CURRENT);
 	pthread_cleanup_push(library_discard, library);
 	loaded = (open_by_mapping(library, mapping) || open_by_name(library, mapping)) &&
@@ -173,6 +175,7 @@ struct library *library_open_at(pid_t pid, const struct mapping *mapping)
 
 struct search {
 	pid_t pid;
+	uid_t owner;
 	const char *name;
 	char executable[PATH_MAX];
 	unsigned int skip;
@@ -189,13 +192,13 @@ static bool open_if_wanted(void *context, const struct mapping *mapping)
 			  : strcmp(mapping->path, search->executable) != 0) ||
 	    search->skip--)
 		return true;
-	search->found = library_open_at(search->pid, mapping);
+	search->found = library_open_at(search->pid, search->owner, mapping);
 	return false;
 }
 
-struct library *library_open(pid_t pid, const char *name, unsigned int skip)
+struct library *library_open(pid_t pid, uid_t owner, const char *name, unsigned int skip)
 {
-	struct search search = { .pid = pid, .name = name, .skip = skip };
+	struct search search = { .pid = pid, .owner = owner, .name = name, .skip = skip };
 	char link[32];
 
 	snprintf(link, sizeof(link), "/proc/%d/exe", pid);

@@ -12,9 +12,9 @@ struct library;
 struct mapping;
 
 /* One whose file name contains `name`, after `skip` others; with NULL, the executable. Or NULL. */
-struct library *library_open(pid_t pid, const char *name, unsigned int skip);
+struct library *library_open(pid_t pid, uid_t owner, const char *name, unsigned int skip);
 /* The one that this mapping is a part of. */
-struct library *library_open_at(pid_t pid, const struct mapping *mapping);
+struct library *library_open_at(pid_t pid, uid_t owner, const struct mapping *mapping);
 void library_close(struct library *library);
 /* The same, for pthread_cleanup_push(): opening is a risky step of an errand, as reading is. */
 void library_discard(void *library);

@@ -51,7 +51,7 @@ static void count_hit(void *hits, const struct packet_event *event)
 
 double probe_cost_measure_ns(struct probes *probes)
 {
-	struct library *self = library_open(getpid(), NULL, 0);
+	struct library *self = library_open(getpid(), getuid(), NULL, 0);
 	struct probe_set set = { 0 };
 	unsigned int hits = 0;
 	double cost_ns = 0;

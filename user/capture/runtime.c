@@ -99,11 +99,11 @@ static uint64_t find_code(const struct library *library, const char *symbol)
 }
 
 /* With no such library, ROCr may be linked into the program. */
-static struct library *open_rocr(pid_t pid, unsigned int copy)
+static struct library *open_rocr(const struct memory *memory, unsigned int copy)
 {
-	struct library *rocr = library_open(pid, "hsa-runtime64", copy);
+	struct library *rocr = library_open(memory->pid, memory->owner, "hsa-runtime64", copy);
 
-	return rocr || copy ? rocr : library_open(pid, NULL, 0);
+	return rocr || copy ? rocr : library_open(memory->pid, memory->owner, NULL, 0);
 }
 
 /* A wheel's copy and the system's may both be loaded. The one in use has loaded code. */
@@ -115,7 +115,7 @@ static void choose_rocr(struct runtime *runtime)
 		struct rocr_debug debug;
 		uint64_t address;
 
-		runtime->candidate = open_rocr(runtime->memory->pid, copy);
+		runtime->candidate = open_rocr(runtime->memory, copy);
 		if (!runtime->candidate)
 			return;
 		address = library_find(runtime->candidate, "_amdgpu_r_debug");
@@ -136,7 +136,7 @@ static void find_places(struct runtime *runtime, bool with_calls)
 {
 	const struct memory *memory = runtime->memory;
 
-	runtime->hip = library_open(memory->pid, "amdhip64", 0);
+	runtime->hip = library_open(memory->pid, memory->owner, "amdhip64", 0);
 	runtime->doorbells[0] =
 		follow_stub(runtime, find_code(runtime->rocr, "hsa_signal_store_screlease"));
 	runtime->doorbells[1] = find_code(runtime->rocr, "hsa_signal_store_relaxed");
