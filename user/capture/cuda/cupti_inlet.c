@@ -203,6 +203,7 @@ static void take_record(void *context, const void *copy)
 				  " ns, read at %" PRId64,
 				  inlet->process->pid, record->device, record->start_ns,
 				  record->end_ns, inlet->now_ns);
+		inlet->reported_ns = inlet->now_ns;
 		return;
 	}
 	inlet->reported_ns = MAX(inlet->reported_ns, record->end_ns);
@@ -286,7 +287,7 @@ static bool was_taken_over(const struct cupti_inlet *inlet, bool awaits_records)
 {
 	if (awaits_records)
 		return inlet->flushed;
-	return !inlet->failed && !inlet->untimed && !inlet->dropped &&
+	return !inlet->failed && !inlet->untimed && !inlet->dropped && !inlet->channel.dropped &&
 	       inlet->busy_ns > inlet->reported_ns + BUSY_LAG_NS;
 }
 

@@ -28,6 +28,18 @@ static bool is_listed(const struct occupancy *occupancy, pid_t pid)
 	return false;
 }
 
+/* In a container the driver lists it under another PID. */
+static bool may_be_sole_holder(const struct cuda_census *census, const struct occupancy *occupancy,
+			       pid_t pid)
+{
+	const struct cuda_process *holder;
+
+	if (occupancy->count != 1)
+		return false;
+	holder = cuda_process_find(census, (pid_t)occupancy->holders[0].pid);
+	return is_listed(occupancy, pid) || (holder && holder->foreign);
+}
+
 /* By counting, since the driver's PIDs may not be ours. */
 static bool has_traced_holder(struct holders *holders, const struct cuda_census *census,
 			      const struct occupancy *occupancy)
@@ -46,7 +58,8 @@ static bool has_traced_holder(struct holders *holders, const struct cuda_census 
 
 		has_kernels |= uses;
 		traced += holds;
-		if (holds && occupancy->count == 1 && occupancy->busy_percent >= BUSY_PERCENT)
+		if (holds && occupancy->busy_percent >= BUSY_PERCENT &&
+		    may_be_sole_holder(census, occupancy, (*process)->pid))
 			cupti_inlet_note_busy((*process)->inlet, occupancy->time_ns);
 	}
 	if (holders->crowded_looks >= CROWDED_LOOKS)
