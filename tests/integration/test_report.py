@@ -130,9 +130,10 @@ def test_a_terminal_gets_its_width_and_the_largest_rows(tmp_path):
 
 
 def test_a_terminal_gets_only_the_first_of_many_sensors(tmp_path):
-    # A power reading that is a tenth off gives each sensor a cross-check too.
+    # Each has a cross-check too, and only the last one's is off.
     energy = "time_ms,gpu,energy_j,power_w\n" + "".join(
-        f"{ms},{gpu},{5000 + ms / 10},110\n" for gpu in range(33) for ms in range(0, 10000, 20))
+        f"{ms},{gpu},{5000 + ms / 10},{107 if gpu == 32 else 100}\n"
+        for gpu in range(33) for ms in range(0, 10000, 20))
     recording = record(tmp_path, energy=energy)
     whole = succeed("report", recording)
     assert whole.count("; baseline") == whole.count("power / counter") == 33
@@ -145,6 +146,7 @@ def test_a_terminal_gets_only_the_first_of_many_sensors(tmp_path):
     os.close(terminal)
     assert text.count(b"; baseline") == 30 and b"3 more sensors" in text
     assert text.count(b"power / counter") == 30 and b"and 3 more;" in text
+    assert b"gpu32: power / counter" in text
 
 
 def test_names_stay_text(recording):

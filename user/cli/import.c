@@ -40,7 +40,7 @@ static const struct argp_option option_list[] = {
 	{ "output", 'o', "FILE", 0, "The recording to make", 1 },
 	{ "force", OPTION_FORCE, NULL, 0, "Replace it if it exists", 1 },
 	{ NULL, 0, NULL, 0, "What the files do not say:", 2 },
-	{ "cap", OPTION_CAP, "WATTS", 0, "Each sensor's power cap", 2 },
+	{ "cap", OPTION_CAP, "WATTS", 0, "Each GPU sensor's power cap", 2 },
 	{ "gpu", OPTION_GPU, "ID=N,...", 0,
 	  "The kernels' GPU, agent or PCI address ID is the energy's GPU N", 2 },
 	{ "share", OPTION_SHARE, "A+B,...", 0,
@@ -77,10 +77,10 @@ static error_t parse_aliases(struct argp_state *state, struct import_options *op
 	return 0;
 }
 
-static bool is_shared(const struct import_options *options, uint32_t number)
+static bool has_another_owner(const struct import_options *options, const struct gpu_share *wanted)
 {
 	array_for_each(share, &options->shares) {
-		if (share->number == number)
+		if (share->number == wanted->number && share->owner != wanted->owner)
 			return true;
 	}
 	return false;
@@ -99,7 +99,7 @@ static error_t parse_shares(struct argp_state *state, struct import_options *opt
 			argp_error(state, "--share takes groups of GPUs, as in 0+1,2+3, or none");
 		while (group) {
 			share.number = parse_gpu_number(state, "--share", strsep(&group, "+"));
-			if (share.number == share.owner || is_shared(options, share.number))
+			if (share.number == share.owner || has_another_owner(options, &share))
 				argp_error(state, "--share gives GPU %" PRIu32 " two sensors",
 					   share.number);
 			if (!array_push(&options->shares, share))

@@ -78,19 +78,29 @@ static void print_note(struct page *page, const struct profile *profile,
 	free(name);
 }
 
+static bool list(struct listing *listing, bool remarkable)
+{
+	array_for_each(agreement, &listing->profile->agreements) {
+		bool own = agreement->paired_by == PAIRED_OWN_POWER;
+
+		if ((!own || fabs(agreement->ratio - 1) > REMARKABLE) == remarkable &&
+		    (!own || isfinite(agreement->ratio)) &&
+		    !array_push(&listing->agreements, *agreement))
+			return false;
+	}
+	return true;
+}
+
 void table_print_agreements(struct page *page, const struct profile *profile)
 {
 	struct listing listing = { .profile = profile };
 	bool wanted = profile->details.transients || !profile->rows.count;
 	size_t rest = 0;
 
-	array_for_each(agreement, &profile->agreements) {
-		bool own = agreement->paired_by == PAIRED_OWN_POWER;
-
-		wanted |= !own || fabs(agreement->ratio - 1) > REMARKABLE;
-		if (!own || isfinite(agreement->ratio))
-			page->failed |= !array_push(&listing.agreements, *agreement);
-	}
+	/* The remarkable ones first, since a terminal may not get them all. */
+	page->failed |= !list(&listing, true);
+	wanted |= listing.agreements.count > 0;
+	page->failed |= !list(&listing, false);
 	if (page->terminal && listing.agreements.count > TERMINAL_ROWS) {
 		rest = listing.agreements.count - TERMINAL_ROWS;
 		listing.agreements.count = TERMINAL_ROWS;
