@@ -1,6 +1,7 @@
 /*
  * SQLite allocates thousands of small blocks for a schema, and under ASan that takes most of an
- * input's time. It is not built with ASan anyway, so it gets glibc's own allocator.
+ * input's time. So it gets glibc's own allocator, at a price: a stale or overlong read of SQLite's
+ * texts goes unseen. With FUZZ_WATCH_SQLITE set it keeps ASan's.
  */
 #ifndef FUZZ_DATABASE_H
 #define FUZZ_DATABASE_H
@@ -41,6 +42,8 @@ static inline void database_skip_asan(void)
 {
 	sqlite3_mem_methods methods;
 
+	if (getenv("FUZZ_WATCH_SQLITE"))
+		return;
 	assert(!sqlite3_config(SQLITE_CONFIG_GETMALLOC, &methods));
 	methods.xMalloc = block_new;
 	methods.xRealloc = block_resize;
