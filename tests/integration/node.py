@@ -206,7 +206,7 @@ class Node:
         self.namespace = self.keeper.expect("pid").split()[1]
 
     def start(self, *command, **options):
-        self.processes.append(Process(["nsenter", "-m", "-t", self.namespace, *command], **options))
+        self.processes.append(Process([*vgpu.joining(self.namespace), *command], **options))
         return self.processes[-1]
 
     def start_ready(self, *command, **options):

@@ -30,6 +30,11 @@ class Kernel(NamedTuple):
     grid_x: int
 
 
+def joining(pid):
+    """The arguments that run a command where that process is. Alone, -m would leave a chroot."""
+    return ["nsenter", "-m", "-r", "-W", "/", "-t", str(pid)]
+
+
 def command_line(*command, **options):
     """The arguments that run `command` under vgpu.
 

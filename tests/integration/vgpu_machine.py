@@ -99,7 +99,7 @@ class Machine:
 
     def python(self, script, *arguments, prefix=()):
         """The output of a script that runs on this machine."""
-        return subprocess.check_output(["nsenter", "-m", "-t", str(self.process.pid), *prefix,
+        return subprocess.check_output([*vgpu.joining(self.process.pid), *prefix,
                                         sys.executable, "-c", script, *map(str, arguments)],
                                        text=True)
 
