@@ -20,7 +20,7 @@ $(UNIT_TESTS): %: %.o $(SANITIZED_LIBRARY)
 .PHONY: test check check-unit check-integration check-slow workloads without-bpf lint
 test:
 	$(Q)tools/install-packages test
-	$(Q)$(MAKE) --no-print-directory -j$$(nproc) all vgpu workloads without-bpf $(UNIT_TESTS)
+	$(Q)$(MAKE) --no-print-directory -s -j$$(nproc) all vgpu workloads without-bpf $(UNIT_TESTS)
 	$(Q)$(MAKE) --no-print-directory check
 
 check: check-unit check-integration

@@ -16,8 +16,8 @@ MAY_LOSE_S = 2
 def code_of_rocr(pid):
     """Its instructions as the process sees them, and as they are in the file."""
     maps = Path(f"/proc/{pid}/maps").read_text()
-    start, end, offset, path = re.search(r"(\w+)-(\w+) r-xp (\w+) .* (/\S*hsa-runtime64\S*)",
-                                         maps).groups()
+    start, end, offset = re.search(r"(\w+)-(\w+) r-xp (\w+) .*hsa-runtime64", maps).groups()
+    path = f"/proc/{pid}/map_files/{start}-{end}"
     size = int(end, 16) - int(start, 16)
     with open(f"/proc/{pid}/mem", "rb") as memory, open(path, "rb") as file:
         return (os.pread(memory.fileno(), size, int(start, 16)),
