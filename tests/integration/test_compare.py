@@ -86,6 +86,13 @@ def test_missing_readings_are_not_a_saving(pair, tmp_path):
     assert "energy_missing" in codes(result)
 
 
+def test_a_frozen_sensor_does_not_count_as_no_energy(pair):
+    sql(pair[1], "UPDATE samples SET count = 7 WHERE sensor = 1")
+    assert [case["recorded_j"] for case in compare(*pair)["cases"]] == [
+        approx(310, rel=0.002), None]
+    assert "and ? J" in " ".join(succeed("compare", *pair).split())
+
+
 def test_repeats_tell_a_real_difference_from_noise(tmp_path):
     before = repeats(tmp_path / "a", lambda i: [
         (100, 400 + 2 * i, "gemm", 300), (500, 600 + 9 * i, "copy", 100), (700, 750, "old", 50)])

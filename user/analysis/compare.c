@@ -105,7 +105,9 @@ static void add_total(struct compared_case *compared, const struct run *run,
 	compared->recorded_s += profile->duration_s;
 	array_for_each(sensor, &profile->sensors) {
 		compared->kernels_j += sensor->kernels_j;
-		compared->recorded_j += sensor->gpus.count ? sensor->energy_j : 0;
+		if (sensor->gpus.count)
+			compared->recorded_j +=
+				profile_sensor_has_energy(sensor) ? sensor->energy_j : NAN;
 	}
 	add_values(&compared->total, run->calls, run->time_s, run->energy_j);
 }
