@@ -181,6 +181,18 @@ def test_importing_it_back_gives_the_same_report(tmp_path, form):
     assert sorted(sql(back, query)) == sorted(sql(path, query))
 
 
+@pytest.mark.parametrize("form", ["csv", "otf2"])
+@pytest.mark.parametrize("averaging_ns", [None, 50 * MS])
+def test_integrated_power_does_not_come_back_as_a_counter(tmp_path, form, averaging_ns):
+    path = record(tmp_path)
+    sql(path, "UPDATE samples SET integrated = 1 WHERE time_ns > 1e8")
+    sql(path, "UPDATE sensors SET averaging_ns = ?", averaging_ns)
+    before, after = report(path), report(import_back(path, form))
+
+    assert after["sensors"][0]["integrated_s"] == approx(0.9)
+    assert after["rows"] == before["rows"] and after["warnings"][0] == before["warnings"][0]
+
+
 def test_samples_are_as_read(tmp_path):
     path = record(tmp_path)
     sql(path, "UPDATE samples SET count = -1, temperature_c = 61.5 WHERE time_ns = 2000000")

@@ -86,6 +86,16 @@ def test_files_as_people_save_them(tmp_path, way):
     assert not result["warnings"]
 
 
+@pytest.mark.parametrize("number, doubted", [
+    ("600.500", True), ("600,500", True),
+    ("600", False), ("600.5", False), ("1600.500", False), ("0.500", False), ("6.5e2", False)])
+@pytest.mark.parametrize("file, text", [("kernels", "name;end_s;start_ms\nk;2;%s\nk;1;0\n"),
+                                        ("energy", "time_s;power_w\n0;600\n1;%s\n")])
+def test_decimals_that_might_be_thousands_are_pointed_out(tmp_path, file, text, number, doubted):
+    path = record(tmp_path, **{file: text % number})
+    assert ("assumed_decimal_mark" in codes(report(path))) == doubted
+
+
 def test_units_come_from_the_headings_and_lose_no_digits(tmp_path):
     kernels = "name,end_s,start_us\n" + "".join(
         f'"{name}",1700000000.{b:03}000001,1700000000{a:03}000\n' for a, b, name, _ in KERNELS

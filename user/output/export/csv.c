@@ -12,7 +12,8 @@ static const char *const headings[] = {
 		"timing,timing_error_ns,submit_ns,thread,grid_x,grid_y,grid_z,"
 		"workgroup_x,workgroup_y,workgroup_z,dispatch_id,api,region,name\n",
 	[EXPORT_SAMPLES] = "time_ns,host,gpu,sensor,energy_j,firmware_ns,reported_power_w,"
-			   "temperature_c,clock_mhz,busy_percent,throttled,kind,parent\n",
+			   "temperature_c,clock_mhz,busy_percent,throttled,kind,parent,"
+			   "integrated,averaging_ns\n",
 	[EXPORT_CALLS] = "start_ns,end_ns,host,pid,command,rank,thread,name\n",
 	[EXPORT_VARIABLES] = "time_ns,host,pid,command,rank,value,name\n",
 };
@@ -115,7 +116,7 @@ static void write_twins(const struct table *table, const struct sample *sample,
 {
 	array_for_each(gpu, &table->job->catalog->gpus)
 		if (gpu->sensor == sample->sensor && gpu != owner)
-			fprintf(table->job->stream, "%" PRId64 ",%s,%" PRIu32 ",,0,,,,,,,gpu,\n",
+			fprintf(table->job->stream, "%" PRId64 ",%s,%" PRIu32 ",,0,,,,,,,gpu,,0,\n",
 				sample->time_ns, table->hosts.texts.items[gpu->host], gpu->number);
 }
 
@@ -124,14 +125,13 @@ static int write_sample(void *state, const struct sample *sample)
 	const struct table *table = state;
 	const struct catalog *catalog = table->job->catalog;
 	const struct gpu *owner = export_sensor_owner(catalog, sample->sensor);
-	uint32_t parent = catalog->sensors.items[sample->sensor].parent;
+	const struct sensor *sensor = &catalog->sensors.items[sample->sensor];
 	FILE *stream = table->job->stream;
 	long double energy_j;
 
 	if (table->job->table != EXPORT_SAMPLES)
 		return 0;
-	fprintf(stream, "%" PRId64 ",%s,", sample->time_ns,
-		table->hosts.texts.items[catalog->sensors.items[sample->sensor].host]);
+	fprintf(stream, "%" PRId64 ",%s,", sample->time_ns, table->hosts.texts.items[sensor->host]);
 	if (owner)
 		fprintf(stream, "%" PRIu32, owner->number);
 	fprintf(stream, ",%s,", table->sensors.texts.items[sample->sensor]);
@@ -143,8 +143,11 @@ static int write_sample(void *state, const struct sample *sample)
 	csv_put_real(stream, sample->clock_mhz, 6);
 	csv_put_real(stream, sample->busy_percent, 6);
 	csv_put_real(stream, sample->throttled, 1);
-	fprintf(stream, ",%s,%s\n", table->kinds.texts.items[sample->sensor],
-		parent ? table->sensors.texts.items[parent - 1] : "");
+	fprintf(stream, ",%s,%s,%d", table->kinds.texts.items[sample->sensor],
+		sensor->parent ? table->sensors.texts.items[sensor->parent - 1] : "",
+		sample->integrated);
+	put_integer(stream, sensor->averaging_ns);
+	fputc('\n', stream);
 	if (!table->sensor_seen[sample->sensor])
 		write_twins(table, sample, owner);
 	table->sensor_seen[sample->sensor] = true;

@@ -188,7 +188,7 @@ static void write_metric(struct archive *archive, size_t id, int64_t time_ns, OT
 	OTF2_EvtWriter *writer = writer_for(archive, id, tick);
 
 	if (writer)
-		archive_note(archive, OTF2_EvtWriter_Metric(writer, NULL, tick,
+		archive_note(archive, OTF2_EvtWriter_Metric(writer, archive->attributes, tick,
 							    2 * archive_member(archive, id) + 1, 1,
 							    &type, &value));
 }
@@ -208,6 +208,10 @@ static int write_sample(void *state, const struct sample *sample)
 		OTF2_MetricValue value = { .unsigned_int =
 						   gpu == owner ? rintl(energy_j * 1e6L) : 0 };
 
+		if (gpu == owner && sample->integrated)
+			OTF2_AttributeList_AddUint64(
+				archive->attributes, ATTRIBUTE_INTEGRATED,
+				catalog->sensors.items[sample->sensor].averaging_ns);
 		if (gpu == owner ||
 		    (gpu->sensor == sample->sensor && !archive->locations.items[id].event_count))
 			write_metric(archive, id, sample->time_ns, OTF2_TYPE_UINT64, value);

@@ -22,6 +22,7 @@ enum attribute {
 	ATTRIBUTE_ERROR,
 	ATTRIBUTE_PID,
 	ATTRIBUTE_NEIGHBOUR,
+	ATTRIBUTE_INTEGRATED,
 };
 
 /* The first strings are the bases' names, and then the processes' commands. */

@@ -218,6 +218,9 @@ static void define_attributes(struct tree *tree)
 		[ATTRIBUTE_PID] = { "ProcessId", "Process identifier", OTF2_TYPE_UINT64 },
 		[ATTRIBUTE_NEIGHBOUR] = { "neighbour", "Seen only because it shares a sensor",
 					  OTF2_TYPE_UINT64 },
+		[ATTRIBUTE_INTEGRATED] = { "integrated_averaging_ns",
+					   "Integrated from power that averages over this long; 0 if unknown",
+					   OTF2_TYPE_UINT64 },
 	};
 
 	for (uint32_t id = 0; id < ARRAY_SIZE(attributes); id++)

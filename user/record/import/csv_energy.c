@@ -29,6 +29,8 @@ enum {
 	TEMPERATURE,
 	CLOCK,
 	BUSY,
+	INTEGRATED,
+	AVERAGING,
 };
 
 static const struct field fields[] = {
@@ -49,6 +51,8 @@ static const struct field fields[] = {
 	[TEMPERATURE] = { "temperature_c", "temperaturec temperaturegpu" },
 	[CLOCK] = { "clock_mhz", "clockmhz clockscurrentsmmhz" },
 	[BUSY] = { "busy_percent", "busypercent utilizationgpu" },
+	[INTEGRATED] = { "integrated", "integrated" },
+	[AVERAGING] = { "averaging_ns", "averaging", QUANTITY_TIME },
 	{ NULL },
 };
 
@@ -103,6 +107,18 @@ static float read_gauge(struct sheet *sheet, int field, double scale)
 		       : NAN;
 }
 
+static int64_t read_averaging_ns(const struct log *log)
+{
+	long double value;
+
+	/* NVIDIA documents one second from Ampere on, and nothing for the instant reading. */
+	if (is_from_smi(log))
+		return log->value == SMI_INSTANT ? 100 * NS_PER_MS : NS_PER_S;
+	return sheet_has(log->sheet, AVERAGING) && !sheet_reading(log->sheet, AVERAGING, &value)
+		       ? series_averaging_ns(value)
+		       : 0;
+}
+
 static int read_reading(struct log *log, uint32_t host, int64_t time_ns)
 {
 	struct sheet *sheet = log->sheet;
@@ -123,9 +139,11 @@ static int read_reading(struct log *log, uint32_t host, int64_t time_ns)
 	if (sheet_reading(sheet, log->value, &value))
 		return -1;
 	device.number = number;
+	device.averaging_ns = read_averaging_ns(log);
 	gauges = (struct gauges){ read_gauge(sheet, log->power, 1e-6),
 				  read_gauge(sheet, TEMPERATURE, 1), read_gauge(sheet, CLOCK, 1),
-				  read_gauge(sheet, BUSY, 1) };
+				  read_gauge(sheet, BUSY, 1), false };
+	flag_parse(sheet_text(sheet, INTEGRATED), &gauges.integrated);
 	return series_add(log->set, &device, time_ns, value, gauges);
 }
 
@@ -162,9 +180,6 @@ static int choose_columns(struct log *log)
 				"the header has no column such as energy_j, energy_uj or power_w");
 	log->power = sheet_has(log->sheet, POWER) ? POWER : REPORTED_POWER;
 	set->source = is_from_smi(log) ? "nvidia-smi" : log->value == POWER ? "csv-power" : "csv";
-	/* NVIDIA documents one second from Ampere on, and nothing for the instant reading. */
-	if (is_from_smi(log))
-		set->averaging_ns = log->value == SMI_INSTANT ? 100 * NS_PER_MS : NS_PER_S;
 	return 0;
 }
 
@@ -223,7 +238,7 @@ static int read_log(struct log *log)
 		if (read_row(log))
 			return -1;
 	}
-	return status ?: state_assumptions(log);
+	return status ?: sheet_state_assumptions(log->sheet, log->set->intake) ?: state_assumptions(log);
 }
 
 int import_readings_csv(struct series_set *set, const char *path)

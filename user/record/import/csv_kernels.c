@@ -236,7 +236,7 @@ static int read_launches(struct trace *trace)
 	if (!status && !trace->has_rows && trace->intake->options->kernels.count == 1)
 		return error_set(trace->intake->error, "%s has no kernels",
 				 sheet_name(trace->sheet));
-	return status;
+	return status ?: sheet_state_assumptions(trace->sheet, trace->intake);
 }
 
 int import_kernels_csv(struct intake *intake, const char *path)

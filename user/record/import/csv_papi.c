@@ -152,7 +152,7 @@ int papi_table_read_row(struct papi_table *table, struct sheet *sheet, struct se
 		if (series_add(set, &each->device, time_ns,
 			       values[each->device.is_power ? ROLE_POWER : ROLE_ENERGY],
 			       (struct gauges){ values[ROLE_POWER] / 1e6, values[ROLE_TEMPERATURE],
-						values[ROLE_CLOCK], values[ROLE_BUSY] }))
+						values[ROLE_CLOCK], values[ROLE_BUSY], false }))
 			return -1;
 		drop_repeat(set, &each->device);
 	}

@@ -21,7 +21,8 @@ struct sheet {
 	char *header;
 	ARRAY(char *) headings;
 	size_t column_count, columns[SHEET_MAX_FIELDS];
-	char delimiter, decimal_mark;
+	char delimiter;
+	struct decimal_mark decimal_mark;
 };
 
 void sheet_complain(struct sheet *sheet, const char *format, ...)
@@ -97,7 +98,8 @@ static bool keep_header(struct sheet *sheet, char delimiter)
 {
 	sheet->column_count = sheet->rows.starts.count;
 	sheet->delimiter = delimiter;
-	sheet->decimal_mark = delimiter == ',' ? '.' : 0;
+	if (delimiter == ',')
+		sheet->decimal_mark = (struct decimal_mark){ '.', true };
 	sheet->header = strdup(sheet->rows.line.items);
 	if (!sheet->header || !array_reserve(&sheet->headings, sheet->column_count))
 		return false;
@@ -204,6 +206,18 @@ int sheet_next(struct sheet *sheet)
 			break;
 	}
 	return status;
+}
+
+int sheet_state_assumptions(const struct sheet *sheet, struct intake *intake)
+{
+	char sign = sheet->decimal_mark.sign;
+
+	if (!sign || sheet->decimal_mark.is_certain)
+		return 0;
+	return intake_warn(
+		intake, "assumed_decimal_mark",
+		"in %s, numbers such as 12%c345 are taken to have three decimals; if those are thousands, save it without separators",
+		sheet_name(sheet), sign);
 }
 
 const char *sheet_text(const struct sheet *sheet, int field)

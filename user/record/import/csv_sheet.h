@@ -10,6 +10,7 @@
 
 #include "base/error.h"
 #include "record/import/csv_text.h"
+#include "record/import/intake.h"
 
 #define SHEET_MAX_FIELDS 24
 
@@ -24,6 +25,8 @@ bool sheet_has(const struct sheet *sheet, int field);
 
 /* Moves to the next row that holds data: 1 if there is one, else 0. */
 int sheet_next(struct sheet *sheet);
+/* After the last row: warns of what its numbers left in doubt. */
+int sheet_state_assumptions(const struct sheet *sheet, struct intake *intake);
 
 /* Empty if the file lacks the field. Valid until the next row. */
 const char *sheet_text(const struct sheet *sheet, int field);

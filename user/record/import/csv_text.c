@@ -136,7 +136,17 @@ static bool lost_its_digits(const char *exponent, size_t decimals)
 	return decimals > 1 && power >= 10 && power - (long)decimals > 3;
 }
 
-const char *number_parse(const char *text, char *mark, long double *value)
+static bool might_be_thousands(const char *text)
+{
+	size_t whole;
+
+	text += strspn(text, "+-");
+	whole = strspn(text, DIGITS);
+	return whole >= 1 && whole <= 3 && *text != '0' && strlen(text) == whole + 4 &&
+	       strspn(text + whole + 1, DIGITS) == 3;
+}
+
+const char *number_parse(const char *text, struct decimal_mark *mark, long double *value)
 {
 	size_t length = strlen(text), whole = strspn(text, "+-" DIGITS), decimals = 0;
 	char copy[MAX_TEXT], found = 0, *end;
@@ -158,12 +168,13 @@ const char *number_parse(const char *text, char *mark, long double *value)
 		return "is not a plain number; save it without thousands separators";
 	if (*end || strpbrk(text, "xX"))
 		return "is not a number";
-	if (found && *mark && found != *mark)
-		return *mark == '.'
+	if (found && mark->sign && found != mark->sign)
+		return mark->sign == '.'
 			       ? "has a comma, but this file's decimal mark is the point; save it without thousands separators"
 			       : "has a point, but this file's decimal mark is the comma; save it without thousands separators";
 	if (found)
-		*mark = found;
+		*mark = (struct decimal_mark){ found,
+					       mark->is_certain || !might_be_thousands(text) };
 	end = strpbrk(copy, "eE");
 	if (end && lost_its_digits(end, decimals))
 		return "has lost its last digits, as in a spreadsheet; use the original file";

@@ -37,11 +37,14 @@ enum heading_match {
 enum heading_match heading_match(const char *heading, const struct field *field,
 				 long double *scale);
 
-/*
- * Returns NULL, or what is wrong with the text. `mark` is the file's decimal mark: 0 until a number
- * shows it.
- */
-const char *number_parse(const char *text, char *mark, long double *value);
+/* What a file's numbers have shown so far. */
+struct decimal_mark {
+	char sign;       /* 0 until one has it */
+	bool is_certain; /* else all of them look like 12.345, where it might set off thousands */
+};
+
+/* Returns NULL, or what is wrong with the text. */
+const char *number_parse(const char *text, struct decimal_mark *mark, long double *value);
 /* Year first, as in ISO 8601 or nvidia-smi. One without a zone is `local`, and is read as UTC. */
 bool date_parse(const char *text, int64_t *time_ns, bool *local);
 /* False if the text is neither yes nor no. */

@@ -59,36 +59,6 @@ static long double value_of(OTF2_Type type, OTF2_MetricValue value)
 				       : (long double)value.unsigned_int;
 }
 
-static OTF2_CallbackCode on_metric(OTF2_LocationRef location, OTF2_TimeStamp ticks,
-				   uint64_t position, void *context, OTF2_AttributeList *attributes,
-				   OTF2_MetricRef ref, uint8_t count, const OTF2_Type *types,
-				   const OTF2_MetricValue *values)
-{
-	struct visit *visit = context;
-	const struct definitions *definitions = &visit->archive->files.definitions;
-	const struct definition *class = definitions_find(definitions, DEF_METRIC, ref);
-	int64_t time_ns;
-
-	class = class ? definitions_find(definitions, DEF_METRIC, class->parent) : NULL;
-	for (int i = 0; class && i < MIN(count, class->metric.member_count); i++) {
-		const struct definition *member = definitions_find(
-			definitions, DEF_MEMBER, ((const OTF2_MetricMemberRef *)class->data)[i]);
-		const char *name = member ? strstr(definitions_string(definitions, member->name),
-						   ENERGY_METRIC)
-					  : NULL;
-		struct device device = { .host = visit->host, .origin = location };
-
-		if (!name)
-			continue;
-		device.number = strtoul(name + strlen(ENERGY_METRIC), NULL, 10);
-		if (to_ns(visit->archive, ticks, &time_ns) ||
-		    series_add(&visit->archive->energy, &device, time_ns,
-			       value_of(types[i], values[i]), NO_GAUGES))
-			return go_on_unless(visit, true);
-	}
-	return OTF2_CALLBACK_SUCCESS;
-}
-
 static bool find_attribute(const struct definitions *definitions,
 			   const OTF2_AttributeList *attributes, const char *name, uint64_t *found)
 {
@@ -108,6 +78,42 @@ static bool find_attribute(const struct definitions *definitions,
 		}
 	}
 	return false;
+}
+
+static OTF2_CallbackCode on_metric(OTF2_LocationRef location, OTF2_TimeStamp ticks,
+				   uint64_t position, void *context, OTF2_AttributeList *attributes,
+				   OTF2_MetricRef ref, uint8_t count, const OTF2_Type *types,
+				   const OTF2_MetricValue *values)
+{
+	struct visit *visit = context;
+	const struct definitions *definitions = &visit->archive->files.definitions;
+	const struct definition *class = definitions_find(definitions, DEF_METRIC, ref);
+	struct gauges gauges = NO_GAUGES;
+	uint64_t averaging_ns = 0;
+	int64_t time_ns;
+
+	gauges.integrated =
+		find_attribute(definitions, attributes, "integrated_averaging_ns", &averaging_ns);
+	class = class ? definitions_find(definitions, DEF_METRIC, class->parent) : NULL;
+	for (int i = 0; class && i < MIN(count, class->metric.member_count); i++) {
+		const struct definition *member = definitions_find(
+			definitions, DEF_MEMBER, ((const OTF2_MetricMemberRef *)class->data)[i]);
+		const char *name = member ? strstr(definitions_string(definitions, member->name),
+						   ENERGY_METRIC)
+					  : NULL;
+		struct device device = { .host = visit->host,
+					 .origin = location,
+					 .averaging_ns = series_averaging_ns(averaging_ns) };
+
+		if (!name)
+			continue;
+		device.number = strtoul(name + strlen(ENERGY_METRIC), NULL, 10);
+		if (to_ns(visit->archive, ticks, &time_ns) ||
+		    series_add(&visit->archive->energy, &device, time_ns,
+			       value_of(types[i], values[i]), gauges))
+			return go_on_unless(visit, true);
+	}
+	return OTF2_CALLBACK_SUCCESS;
 }
 
 static OTF2_CallbackCode on_program_begin(OTF2_LocationRef location, OTF2_TimeStamp ticks,

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "record/import/plausibility.h"
 #include "record/import/shares.h"
 
@@ -13,6 +14,7 @@
 #define UNUSABLE_UJ 1e19L
 /* A 16-bit field of all ones reads 65535 W. */
 #define UNUSABLE_UW 65535e6L
+#define MAX_AVERAGING_NS (3600 * NS_PER_S)
 #define LABEL_BYTES 96
 
 struct series *series_find(struct series_set *set, enum device_type type, uint32_t host,
@@ -35,6 +37,11 @@ bool series_is_gpu(const struct series_set *set, const struct series *series)
 	return series->device.type == DEVICE_NUMBERED && !set->is_meter;
 }
 
+int64_t series_averaging_ns(long double stated_ns)
+{
+	return stated_ns > 0 && stated_ns <= MAX_AVERAGING_NS ? llroundl(stated_ns) : 0;
+}
+
 int series_add(struct series_set *set, const struct device *device, int64_t time_ns,
 	       long double value, struct gauges gauges)
 {
@@ -48,6 +55,7 @@ int series_add(struct series_set *set, const struct device *device, int64_t time
 	}
 	if (series->device.origin != device->origin)
 		return 0;
+	series->device.averaging_ns = MAX(series->device.averaging_ns, device->averaging_ns);
 	if (!(value >= 0 && value < UNUSABLE_UJ) ||
 	    (device->is_power &&
 	     (series_is_gpu(set, series) ? value >= UNUSABLE_UW : value == UNUSABLE_UW))) {
@@ -110,7 +118,6 @@ static int add_samples(struct series_set *set, const struct series *series, uint
 	struct sample sample = sample_bare(sensor);
 	long double energy_uj = 0;
 
-	sample.integrated = series->device.is_power;
 	for (size_t i = 0; i < series->points.count; i++) {
 		const struct point *point = &series->points.items[i], *before = point - (i > 0);
 
@@ -120,7 +127,8 @@ static int add_samples(struct series_set *set, const struct series *series, uint
 		sample.temperature_c = point->gauges.temperature_c;
 		sample.clock_mhz = point->gauges.clock_mhz;
 		sample.busy_percent = point->gauges.busy_percent;
-		if (sample.integrated) {
+		sample.integrated = series->device.is_power || point->gauges.integrated;
+		if (series->device.is_power) {
 			energy_uj += ((long double)before->value + point->value) / 2e9L *
 				     (point->time_ns - before->time_ns);
 			sample.count = (uint64_t)MIN(energy_uj + 0.5L, UNUSABLE_UJ);
@@ -173,7 +181,7 @@ static int add_device(struct series_set *set, struct series *series)
 				 .kind = (char *)name_sensor(set, series, label),
 				 .source = (char *)set->source,
 				 .host = device->host,
-				 .averaging_ns = set->averaging_ns,
+				 .averaging_ns = device->averaging_ns,
 				 .joules_per_count = 1e-6 };
 	bool gpu_itself = series_is_gpu(set, series);
 	uint32_t gpu, id;

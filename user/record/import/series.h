@@ -11,9 +11,10 @@
 /* NAN where the file does not say. */
 struct gauges {
 	float power_w, temperature_c, clock_mhz, busy_percent;
+	bool integrated; /* the value looks like a counter's, but grew by power times time */
 };
 
-#define NO_GAUGES ((struct gauges){ NAN, NAN, NAN, NAN })
+#define NO_GAUGES ((struct gauges){ NAN, NAN, NAN, NAN, false })
 
 struct point {
 	int64_t time_ns;
@@ -33,6 +34,7 @@ struct device {
 	enum device_type type;
 	uint32_t host, number;
 	uint64_t origin; /* where several read it, as the ranks of a job may, the first is kept */
+	int64_t averaging_ns; /* of its power; 0 if unknown */
 	bool is_power;
 };
 
@@ -46,8 +48,7 @@ struct series_set {
 	struct intake *intake;
 	const char *name, *source; /* of the file, for messages; and of its sensors */
 	bool is_meter;
-	bool is_local_time;   /* dates without a zone, which have been read as UTC */
-	int64_t averaging_ns; /* of its power; 0 if unknown */
+	bool is_local_time; /* dates without a zone, which have been read as UTC */
 	ARRAY(struct series) all;
 	size_t latest;
 	int64_t unusable;
@@ -56,6 +57,8 @@ struct series_set {
 /* A negative value, NAN or all ones is counted as lost. */
 int series_add(struct series_set *set, const struct device *device, int64_t time_ns,
 	       long double value, struct gauges gauges);
+/* What a file says of a device's averaging, or 0 if that cannot be. */
+int64_t series_averaging_ns(long double stated_ns);
 /* NULL if there is none. */
 struct series *series_find(struct series_set *set, enum device_type type, uint32_t host,
 			   uint32_t number);
