@@ -1,6 +1,13 @@
 """Intervals where the estimator's model is not the sensor's, or not the kernels'."""
 
-from planted import by_key, in_turn, plant, true_j
+import bisect
+import itertools
+import random
+import sqlite3
+from contextlib import closing
+
+import pytest
+from planted import IDLE_W, by_key, in_turn, plant, true_j
 from recordings import codes, record, report, sql
 
 
@@ -25,3 +32,23 @@ def test_a_name_with_two_powers_widens_the_intervals(tmp_path):
     rows = by_key(report(path))
     for name in ("two", "long"):
         assert rows[name]["energy_low_j"] <= true_j(calls, name) <= rows[name]["energy_high_j"]
+
+
+@pytest.mark.parametrize("short_w, long_w", [(20, 350), (350, 20)])
+def test_polled_times_do_not_pull_a_kernel_towards_its_neighbours(tmp_path, short_w, long_w):
+    rng = random.Random(1)
+    kinds = [("short", 900, short_w), ("long", 2300, long_w), ("middle", 1500, 200)]
+    calls = list(in_turn(200_000, [kind for _ in range(3000) for kind in rng.sample(kinds, 3)]))
+    polls = list(itertools.accumulate(rng.randrange(300, 700) for _ in range(30_000)))
+    path = plant(tmp_path, calls, 14_500)
+
+    def as_polled(ns):
+        after = bisect.bisect(polls, ns / 1000)
+        return 500 * (polls[after - 1] + polls[after])
+
+    with closing(sqlite3.connect(path)) as database, database:
+        database.create_function("polled", 1, as_polled)
+        database.execute("UPDATE launches SET start_ns = polled(start_ns), "
+                         "end_ns = polled(end_ns), timing = 1, error_ns = 270000")
+    row = by_key(report(path))["short"]
+    assert row["energy_j"] / row["time_s"] == pytest.approx(IDLE_W + short_w, abs=5)

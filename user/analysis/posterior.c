@@ -3,7 +3,7 @@
  * gives b the covariance (noise G), and averages out as a trace grows. Two other errors do not:
  *
  *  - Errors in X. Polled times make kernels that always run together seem to vary apart, and a
- *    plain fit takes that for information.
+ *    plain fit takes that for information. Their expected effect is taken out of b.
  *  - Power that the model lacks but that comes with a kernel. One that fills a hundredth of its
  *    windows absorbs it a hundredfold.
  *
@@ -20,6 +20,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "analysis/dilution.h"
 #include "analysis/matrix.h"
 #include "analysis/noise.h"
 
@@ -37,35 +38,15 @@ static void apply_corrections(struct regression *regression)
 			prior->mean_w[term] + regression->correction_w[prior->unknown_of[term]];
 }
 
-/* The part of a class's diagonal element of G that is only error in its times. */
-static double spurious_gram(const struct regression *regression, const struct class *class)
-{
-	double hop_s = regression_equation_s(regression);
-	double mean_s = class->length_s / class->calls;
-	double edge_variance = class->error_squares / class->calls / 3;
-	double length_variance = MAX(class->length_squares / class->calls - mean_s * mean_s, 0);
-	/* A misplaced call moves some of its time from one equation to the next. */
-	double moved = 2 * MIN(mean_s * mean_s / (hop_s * hop_s), 1) * edge_variance;
-
-	return class->calls * (MIN(length_variance, 2 * edge_variance) + moved) / hop_s;
-}
-
 static double lasting_error(const struct regression *regression, size_t unknown)
 {
 	const struct prior *prior = &regression->prior;
-	uint32_t term = prior->term_of[unknown];
-	const struct term_time *time = &regression->design.times[term];
 	double with_kernel_w = regression->unmodelled_w + LEAST_WITH_KERNEL * prior->spread_w;
-	double spurious = 0, carry = regression->settings.carry;
 
 	if (unknown == UNKNOWN_MINOR)
 		return 0;
-	if (term >= TERM_CLASSES && time->running_s > 0)
-		spurious = time->free_s / time->running_s *
-			   spurious_gram(regression,
-					 &regression->stretch->classes.items[term - TERM_CLASSES]);
-	return hypot(with_kernel_w * time->free_s,
-		     prior->spread_w * (1 + carry * carry) * spurious);
+	return hypot(with_kernel_w * regression->design.times[prior->term_of[unknown]].free_s,
+		     prior->spread_w * dilution_gram(regression, unknown));
 }
 
 static void find_posterior(struct regression *regression)
@@ -93,6 +74,7 @@ static void find_posterior(struct regression *regression)
 	}
 	matrix_factor(middle, n);
 	memcpy(score, regression->score, n * sizeof(double));
+	dilution_undo(regression, score);
 	matrix_solve_lower(middle, n, score);
 	for (size_t i = 0; i < n; i++) {
 		matrix_solve_lower(middle, n, gain + i * n);
