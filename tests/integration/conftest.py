@@ -1,6 +1,7 @@
 import contextlib
 import os
 import signal
+import struct
 
 import pytest
 
@@ -30,6 +31,16 @@ def pytest_collection_modifyitems(config, items):
     for item in items:
         group = "nodes" if "new_node" in item.fixturenames else item.path.stem
         item.add_marker(pytest.mark.xdist_group(group))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def cores_stay_awake():
+    """A virtual machine's sleeping core can wake 10 ms late, and the virtual GPU with it."""
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(PermissionError, FileNotFoundError):
+            request = stack.enter_context(open("/dev/cpu_dma_latency", "r+b", buffering=0))
+            request.write(struct.pack("i", 0))
+        yield
 
 
 @pytest.fixture

@@ -26,7 +26,7 @@ int mounts_enter_namespace(void)
 	if (unshare(CLONE_NEWNS))
 		return log_errno("cannot create a mount namespace (run vgpu as root)");
 	if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL))
-		return log_errno("cannot make the mounts private");
+		return log_errno("cannot make the mounts private (a chroot must be a mount point)");
 	return 0;
 }
 
