@@ -34,7 +34,8 @@ def open_devices(pid):
         for file in glob.glob(f"/proc/{each}/fd/*"):
             with contextlib.suppress(OSError):
                 targets.append(os.readlink(file))
-    return [target for target in targets if re.match("/dev/(kfd|dri)", target)]
+    # Seen from another mount namespace, a chroot's paths begin with its own.
+    return [target for target in targets if re.search("/dev/(kfd|dri)", target)]
 
 
 def start_prometheus(folder, daemons):
