@@ -129,9 +129,10 @@ def dashboard_queries():
 @pytest.mark.parametrize("uid", [ALICE, BOB])
 def test_jobs_on_two_halves_of_a_package_get_their_own_share(fleet, log, uid):
     summary, truth = fleet.summaries[uid], fleet.truth(uid)
+    table = subprocess.check_output([TRACER, "report", summary.path], text=True)
 
     assert summary.calls == true_calls(truth)
-    assert kernels_j(summary) == pytest.approx(sum(true_joules(truth).values()), rel=0.02)
+    assert kernels_j(summary) == pytest.approx(sum(true_joules(truth).values()), rel=0.02), table
     assert not summary.warnings & {"job_unfinished", "provisional", "late_launches"}
     summary.assert_sound()
     assert [sensor["id"] for sensor in summary.json["sensors"]] == ["0000:c1:00.0"]
