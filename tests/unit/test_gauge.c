@@ -25,7 +25,7 @@ struct rig {
 	uint64_t forced_count;
 	bool forced, last_integrated;
 	int integrated;
-	char warnings[256];
+	char warnings[256], message[256];
 };
 
 static void take(void *context, const struct sample *sample)
@@ -48,6 +48,7 @@ static void warn(void *context, const char *code, const char *message)
 
 	assert_non_null(strstr(message, "the-label"));
 	snprintf(rig->warnings + length, sizeof(rig->warnings) - length, "%s", code);
+	snprintf(rig->message, sizeof(rig->message), "%s", message);
 }
 
 static void run(struct rig *rig, int64_t ms, double watts)
@@ -150,6 +151,27 @@ static void test_frozen_counter(void **state)
 		finish(&rig, rig.true_j - 0.2, 0.01, "counter_unusable");
 		assert_int_equal(rig.integrated, frozen_ms[i] - !sound_ms[i]);
 	}
+}
+
+static void test_freeze_inside_a_step_is_not_called_a_miscount(void **state)
+{
+	struct rig rig;
+
+	(void)state;
+	start(&rig);
+	run(&rig, 1500, 200);
+	rig.scale = 0.01;
+	run(&rig, 1, 200);
+	rig.scale = 0;
+	run(&rig, 2000, 200);
+	finish(&rig, rig.true_j - 0.2, 0.01, "counter_unusable");
+	assert_non_null(strstr(rig.message, "stopped counting after 1.5 s"));
+
+	start(&rig);
+	rig.scale = 0.01;
+	run(&rig, 2000, 200);
+	assert_non_null(strstr(rig.message, "where its power reading makes"));
+	gauge_finish(&rig.gauge);
 }
 
 static void test_thawed_counter_is_taken_back_without_its_jump(void **state)
@@ -339,6 +361,7 @@ int main(void)
 		cmocka_unit_test(test_sound_counter_is_kept_beside_a_slow_average),
 		cmocka_unit_test(test_absent_counter),
 		cmocka_unit_test(test_frozen_counter),
+		cmocka_unit_test(test_freeze_inside_a_step_is_not_called_a_miscount),
 		cmocka_unit_test(test_thawed_counter_is_taken_back_without_its_jump),
 		cmocka_unit_test(test_counter_in_another_unit),
 		cmocka_unit_test(test_power_in_another_unit_is_not_believed),

@@ -145,11 +145,13 @@ void gauge_release(struct gauge *gauge)
 static void start_integrating(struct gauge *gauge)
 {
 	const struct stretch_energy *doubted = &gauge->doubted;
+	/* A counter that stops inside a step has still counted a part of it. */
+	bool still = gauge->last.time_ns - gauge->moved_ns > doubted->length_ns / 2;
 	struct error fault, text;
 
 	if (!gauge_is_count(gauge->last.count))
 		error_format(&fault, "has no energy counter");
-	else if (doubted->counted_j > 0)
+	else if (doubted->counted_j > 0 && !still)
 		error_format(&fault, "counted %.3g J where its power reading makes %.3g J",
 			     doubted->counted_j, doubted->integrated_j);
 	else if (gauge->has_moved)
