@@ -33,6 +33,8 @@ NAMES = {
 }
 INTERNAL = "[ROCr internal]"
 LONG_KERNELS = ["kernel=0:5000:100", "kernel=1:8000:400", "kernel=2:6000:250", "shuffle=1"]
+# For judging polled times. A busy host can show a marker 8 ms late, which is 2 % of one second.
+JUDGED_ROUNDS = 159
 TINY_KERNELS = ["kernel=0:1:100", "kernel=1:1:400", "kernel=3:1:250"]
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="BPF and the virtual GPU need root")

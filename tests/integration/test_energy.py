@@ -7,11 +7,12 @@ from pathlib import Path
 import pytest
 
 import vgpu
-from node import (LONG_KERNELS, NAMES, RUNTIMES, TRACER, Recording, rocm_smi_7, true_calls,
-                  true_joules, workload)
+from node import (JUDGED_ROUNDS, LONG_KERNELS, NAMES, RUNTIMES, TRACER, Recording, rocm_smi_7,
+                  true_calls, true_joules, workload)
 
 MODES = ["pid", "all", "launch"]
 WARM_UP = ["gpu=0", "say=ready", "wait", "pause=200"]
+RUN = f"run={JUDGED_ROUNDS}"
 
 
 @pytest.mark.parametrize("runtime", RUNTIMES)
@@ -19,10 +20,10 @@ WARM_UP = ["gpu=0", "say=ready", "wait", "pause=200"]
 def test_long_kernels_are_within_two_percent(new_node, mode, runtime):
     node = new_node(lag_ms=0.3)
     recording = node.trace_to_end(
-        mode, [workload("mix", runtime), *WARM_UP, *LONG_KERNELS, "run=53", "sync", "pause=20"])
+        mode, [workload("mix", runtime), *WARM_UP, *LONG_KERNELS, RUN, "sync", "pause=20"])
     truth = node.truth()
 
-    assert recording.calls == true_calls(truth) == {NAMES[tag]: 53 for tag in range(3)}
+    assert recording.calls == true_calls(truth) == {NAMES[tag]: JUDGED_ROUNDS for tag in range(3)}
     recording.assert_sound()
     assert recording.energy_error(truth) <= 0.02
     assert recording.json["sensors"][0]["baseline_w"] == pytest.approx(90, abs=2)
@@ -36,7 +37,7 @@ def test_long_kernels_are_within_two_percent(new_node, mode, runtime):
 def test_polled_times_survive_markers_that_move_early_or_late(new_node, index, headers):
     node = new_node(index=index, headers=headers)
     recording = node.trace_to_end(
-        "pid", [workload("mix"), *WARM_UP, *LONG_KERNELS, "sync-every=7", "run=53", "sync",
+        "pid", [workload("mix"), *WARM_UP, *LONG_KERNELS, "sync-every=7", RUN, "sync",
                 "pause=20"])
     truth = node.truth()
 
@@ -124,7 +125,7 @@ def test_rocm_smi_and_sysfs_agree(new_node, release):
 
 def test_a_stuck_sensor_holds_up_no_other(new_node):
     node = new_node(gpus=2)
-    program = node.start_ready(workload("mix"), *WARM_UP, *LONG_KERNELS, "run=79", "sync")
+    program = node.start_ready(workload("mix"), *WARM_UP, *LONG_KERNELS, RUN, "sync")
     tracer = node.trace("-p", program.pid)
     vgpu.order(node.namespace, "hang 1 3")
     program.tell()

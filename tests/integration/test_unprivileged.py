@@ -7,11 +7,12 @@ from pathlib import Path
 
 import pytest
 
-from node import (AS_NOBODY, LONG_KERNELS, NAMES, RUNTIMES, TINY_KERNELS, TRACER, true_calls,
-                  workload)
+from node import (AS_NOBODY, JUDGED_ROUNDS, LONG_KERNELS, NAMES, RUNTIMES, TINY_KERNELS, TRACER,
+                  true_calls, workload)
 
 # A real program takes a while to shut down; without BPF, nothing else shows its last moment.
-WORK = ["gpu=0", "say=ready", "wait", "pause=200", *LONG_KERNELS, "run=53", "sync", "pause=100"]
+WARM_UP = ["gpu=0", "say=ready", "wait", "pause=200"]
+WORK = [*WARM_UP, *LONG_KERNELS, "run=53", "sync", "pause=100"]
 
 
 def reachable(node, path):
@@ -33,7 +34,8 @@ def skip_under_yama():
 def test_ordinary_user_gets_exact_counts_and_joules(node, mode, runtime):
     if mode == "pid":
         skip_under_yama()
-    recording = node.trace_to_end(mode, [reachable(node, workload("mix", runtime)), *WORK],
+    work = [*WARM_UP, *LONG_KERNELS, f"run={JUDGED_ROUNDS}", "sync", "pause=100"]
+    recording = node.trace_to_end(mode, [reachable(node, workload("mix", runtime)), *work],
                                   tracer=as_nobody(node), prefix=AS_NOBODY)
     truth = node.truth()
 
