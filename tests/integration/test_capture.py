@@ -1,5 +1,6 @@
 """Every dispatch is counted once, with its name, process, thread, grid and times."""
 
+import itertools
 import os
 import re
 import shutil
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from holding import held_in_loop
 from node import (INTERNAL, LONG_KERNELS, NAMES, RUNTIMES, TINY_KERNELS, TRACER, true_calls,
                   wait_until, workload)
 
@@ -144,6 +146,27 @@ def test_process_that_lives_for_a_moment(node, runtime, ending):
 
     assert recording.calls == true_calls(node.truth())
     assert {launch["pid"] for launch in recording.launches()} == set(pids)
+    recording.assert_sound()
+
+
+def test_queue_that_comes_and_goes_with_its_process_while_the_tracer_is_held_up(node):
+    # On one core, the poller is through with a queue the moment that it hears of it.
+    tracer = node.trace("-v", "-a", "--cpu", min(os.sched_getaffinity(0)))
+    for calls in itertools.count(1):
+        program = node.start_ready(workload("mix"), *TINY_KERNELS, "run=1", "sync", "say=ready",
+                                   "wait", "streams=2", "run=7", "sync", "exit")
+        wait_for_probe(tracer)
+        with held_in_loop(tracer.pid, calls) as came_round:
+            program.tell()
+            program.wait()
+        if came_round:
+            break
+    tracer.signal(signal.SIGINT)
+    tracer.wait()
+    recording = node.recording()
+
+    assert calls > 1
+    assert recording.calls == true_calls(node.truth())
     recording.assert_sound()
 
 

@@ -258,7 +258,7 @@ static void close_processes(struct capture *capture, bool all)
 	size_t kept = 0;
 
 	array_for_each(process, &capture->census.processes) {
-		if (all || ((*process)->finished && !(*process)->subject.queues))
+		if (all || (*process)->finished)
 			process_close(*process, &capture->station);
 		else
 			capture->census.processes.items[kept++] = *process;

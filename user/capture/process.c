@@ -169,8 +169,10 @@ void process_add_queue(struct gpu_process *process, struct station *station, uin
 		process->first_queue_ns = process->counted_ns = clock_now_ns();
 	station->gpu_in_use[spec.gpu] = true;
 	station->gpu_in_scope[spec.gpu] |= process->subject.in_scope;
-	if (station->probes)
+	if (station->probes && !process->ended)
 		probes_add_queue(station->probes, process_pid(process), address);
+	/* Its notice may come after the end, and the poller may be through with it at once. */
+	process->finished = false;
 	poller_watch(station->poller, &spec);
 }
 
