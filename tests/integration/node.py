@@ -32,6 +32,7 @@ NAMES = {
     4: "void gemm<float, 64>(unsigned long)",
 }
 INTERNAL = "[ROCr internal]"
+WARM_UP = ["gpu=0", "say=ready", "wait", "pause=200"]
 LONG_KERNELS = ["kernel=0:5000:100", "kernel=1:8000:400", "kernel=2:6000:250", "shuffle=1"]
 # For judging polled times. A busy host can show a marker 8 ms late, which is 2 % of one second.
 JUDGED_ROUNDS = 159

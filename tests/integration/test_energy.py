@@ -7,11 +7,10 @@ from pathlib import Path
 import pytest
 
 import vgpu
-from node import (JUDGED_ROUNDS, LONG_KERNELS, NAMES, RUNTIMES, TRACER, Recording, rocm_smi_7,
-                  true_calls, true_joules, workload)
+from node import (JUDGED_ROUNDS, LONG_KERNELS, NAMES, RUNTIMES, TRACER, WARM_UP, Recording,
+                  rocm_smi_7, true_calls, true_joules, workload)
 
 MODES = ["pid", "all", "launch"]
-WARM_UP = ["gpu=0", "say=ready", "wait", "pause=200"]
 RUN = f"run={JUDGED_ROUNDS}"
 
 

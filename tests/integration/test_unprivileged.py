@@ -8,11 +8,12 @@ from pathlib import Path
 import pytest
 
 from node import (AS_NOBODY, JUDGED_ROUNDS, LONG_KERNELS, NAMES, RUNTIMES, TINY_KERNELS, TRACER,
-                  true_calls, workload)
+                  WARM_UP, true_calls, workload)
 
-# A real program takes a while to shut down; without BPF, nothing else shows its last moment.
-WARM_UP = ["gpu=0", "say=ready", "wait", "pause=200"]
-WORK = [*WARM_UP, *LONG_KERNELS, "run=53", "sync", "pause=100"]
+
+def work(rounds=53):
+    # A real program takes a while to shut down; without BPF, nothing else shows its last moment.
+    return [*WARM_UP, *LONG_KERNELS, f"run={rounds}", "sync", "pause=100"]
 
 
 def reachable(node, path):
@@ -34,9 +35,8 @@ def skip_under_yama():
 def test_ordinary_user_gets_exact_counts_and_joules(node, mode, runtime):
     if mode == "pid":
         skip_under_yama()
-    work = [*WARM_UP, *LONG_KERNELS, f"run={JUDGED_ROUNDS}", "sync", "pause=100"]
-    recording = node.trace_to_end(mode, [reachable(node, workload("mix", runtime)), *work],
-                                  tracer=as_nobody(node), prefix=AS_NOBODY)
+    command = [reachable(node, workload("mix", runtime)), *work(JUDGED_ROUNDS)]
+    recording = node.trace_to_end(mode, command, tracer=as_nobody(node), prefix=AS_NOBODY)
     truth = node.truth()
 
     assert recording.calls == true_calls(truth)
@@ -63,7 +63,7 @@ def test_attach_inside_a_container(node):
     mix, tracer = reachable(node, workload("mix")), reachable(node, TRACER)
     container = node.start(
         "unshare", "--pid", "--fork", "--mount-proc", *AS_NOBODY, "sh", "-c",
-        f"exec 3<&0; {mix} {' '.join(WORK)} <&3 & {tracer} -p $! -o {node.recording_path}")
+        f"exec 3<&0; {mix} {' '.join(work())} <&3 & {tracer} -p $! -o {node.recording_path}")
     container.expect("ready")
     container.expect("Tracing", "stderr")
     container.tell()
@@ -76,7 +76,7 @@ def test_neighbour_that_may_not_be_read_gets_a_warning(new_node):
     node = new_node(gpus=2, paired=True)
     node.start_ready(workload("mix"), "gpu=1", "kernel=4:5000:300", "run=1", "say=ready",
                      "until-line")
-    recording = node.trace_to_end("launch", [reachable(node, workload("mix")), *WORK],
+    recording = node.trace_to_end("launch", [reachable(node, workload("mix")), *work()],
                                   tracer=as_nobody(node))
 
     assert "unreadable_neighbour" in recording.warnings
@@ -102,7 +102,7 @@ def test_build_without_bpf(node):
     assert b"libbpf" not in subprocess.check_output(["ldd", binary])
 
     tracer = node.trace("-v", "-a", tracer=[binary])
-    program = node.start_ready(workload("mix"), *WORK)
+    program = node.start_ready(workload("mix"), *work())
     tracer.expect(f"PID {program.pid}", "stderr")
     program.tell()
     program.wait()
