@@ -213,6 +213,14 @@ static void add_window(struct builder *builder, struct sweep *sweep, const struc
 	builder->next.length_s += to_next * window_s(window);
 }
 
+static void mark_mishaps(struct design *design, const struct mishaps *mishaps)
+{
+	for (size_t i = 0; i < mishaps->count; i++)
+		for (size_t j = mishaps->places[i].first;
+		     j <= mishaps->places[i].last && j < design->equations.count; j++)
+			design->equations.items[j].in_mishap = true;
+}
+
 bool design_build(struct design *design, const struct stretch *stretch,
 		  const struct design_settings *settings)
 {
@@ -243,10 +251,11 @@ bool design_build(struct design *design, const struct stretch *stretch,
 		builder.usable = window->usable;
 		add_window(&builder, &sweep, window, delay_ns, position);
 	}
-	/* Two are still open. */
-	if (!close_equation(&builder))
-		return false;
-	return close_equation(&builder);
+	for (int open = 0; open < 2; open++)
+		if (!close_equation(&builder))
+			return false;
+	mark_mishaps(design, &settings->mishaps);
+	return true;
 }
 
 bool design_init(struct design *design, const struct stretch *stretch)

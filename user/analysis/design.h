@@ -19,11 +19,22 @@ struct response {
 	double blind; /* the first part of each step, for which it takes the power of the rest */
 };
 
+#define MAX_MISHAPS 16
+
+/* Runs of equations, by index and in order, that say nothing about the powers. */
+struct mishaps {
+	size_t count;
+	struct {
+		size_t first, last;
+	} places[MAX_MISHAPS];
+};
+
 struct design_settings {
 	struct response response;
 	double hop_s; /* between equations; 0 gives one for each window */
 	double carry; /* this much of each equation is taken off the next, before solving */
 	const double *power_w; /* of each term, to tell when the ceiling is hit; NULL if never */
+	struct mishaps mishaps;
 };
 
 /* One term's seconds in one equation, as the sensor saw them. */
@@ -36,6 +47,7 @@ struct tap {
 struct equation {
 	size_t first_tap, tap_count;
 	double dynamic_j, length_s;
+	bool in_mishap;
 };
 
 /* One term's seconds in all the usable windows, before the lag. */

@@ -9,6 +9,7 @@
 #include <string.h>
 
 #include "analysis/division.h"
+#include "analysis/mishaps.h"
 #include "analysis/posterior.h"
 
 /* Coarse equations are far enough apart that the shape of a 1 ms lag hardly shows. */
@@ -70,6 +71,14 @@ static bool solve(struct fit *fit, const struct design_settings *settings)
 	return true;
 }
 
+static bool solve_without_mishaps(struct fit *fit, struct design_settings *settings)
+{
+	if (!solve(fit, settings))
+		return false;
+	settings->mishaps = mishaps_find(fit->regression);
+	return settings->mishaps.count == 0 || solve(fit, settings);
+}
+
 static bool runs_concurrently(const struct stretch *stretch)
 {
 	double busy_s = 0, sensor_s = 0;
@@ -105,7 +114,7 @@ static bool choose_ceiling(struct fit *fit, struct model *model)
 	struct regression *regression = fit->regression;
 	double additive_misfit;
 
-	if (!solve(fit, &model->settings))
+	if (!solve_without_mishaps(fit, &model->settings))
 		return false;
 	if (!runs_concurrently(fit->stretch))
 		return true;

@@ -42,33 +42,54 @@ static void scatter_add(struct scatter *scatter, double residual)
 	}
 }
 
-void noise_measure(struct regression *regression)
+struct residuals {
+	struct scatter own, differenced;
+	double products; /* of each with the one before */
+	double total_s;
+};
+
+static struct residuals sum_residuals(const struct regression *regression, bool with_mishaps)
 {
-	double spread_w = regression->prior.spread_w;
-	double freedom = MAX(regression->busy_count - count_spent(regression), 0);
-	double blended = regression->settings.hop_s > 0 ? BLENDED_CORRELATION : 0;
-	double drift_w = 0, last_j = 0, last = 0, products = 0, total_s = 0, noise, slow;
-	struct scatter own = { 0 }, differenced = { 0 };
+	double drift_w = 0, last_j = 0, last = 0;
+	struct residuals sums = { 0 };
 
 	array_for_each(equation, &regression->design.equations) {
 		double own_j = regression_residual_j(regression, equation, regression->power_w) -
 			       drift_w * equation->length_s;
 		double weight = regression_weight(regression, equation), scale = sqrt(weight);
 
+		if (equation->in_mishap && !with_mishaps)
+			continue;
 		if (regression_is_busy(regression, equation)) {
-			scatter_add(&own, scale * own_j);
-			scatter_add(&differenced,
+			scatter_add(&sums.own, scale * own_j);
+			scatter_add(&sums.differenced,
 				    scale * (own_j -
 					     regression_carry_into(regression, equation) * last_j));
-			products += scale * own_j * last;
-			total_s += 1 / weight;
+			sums.products += scale * own_j * last;
+			sums.total_s += 1 / weight;
 			drift_w += own_j * weight / DRIFT;
 		}
 		last_j = own_j;
 		last = scale * own_j;
 	}
-	regression->carry = own.single > 0 ? (products / own.single - blended) / (1 - blended) : 0;
-	noise = MAX((1 + 2 * blended) * differenced.single, differenced.blocks);
+	return sums;
+}
+
+void noise_measure(struct regression *regression)
+{
+	double spread_w = regression->prior.spread_w;
+	double freedom = MAX(regression->busy_count - count_spent(regression), 0);
+	double blended = regression->settings.hop_s > 0 ? BLENDED_CORRELATION : 0;
+	/* Mishaps choose no model, but their joules go to somebody, so they widen the intervals. */
+	struct residuals all = sum_residuals(regression, true);
+	struct residuals usual =
+		regression->settings.mishaps.count > 0 ? sum_residuals(regression, false) : all;
+	double noise, slow;
+
+	regression->carry = usual.own.single > 0
+				    ? (usual.products / usual.own.single - blended) / (1 - blended)
+				    : 0;
+	noise = MAX((1 + 2 * blended) * all.differenced.single, all.differenced.blocks);
 	/* One imagined equation of ordinary noise stands in where there are too few to tell. */
 	noise = (noise + regression_noise_of_power(regression, ROUGH_NOISE * spread_w)) /
 		(freedom + 1);
@@ -76,9 +97,10 @@ void noise_measure(struct regression *regression)
 	regression->noise =
 		MAX(noise, regression_noise_of_power(regression, LEAST_NOISE * spread_w));
 	/* What the blocks hold beyond two standard errors of plain noise. */
-	slow = own.blocks -
-	       (1 + 2 * blended) * own.single * (1 + 2 * sqrt(2.0 * BLOCK / (own.count + 1)));
+	slow = all.own.blocks - (1 + 2 * blended) * all.own.single *
+					(1 + 2 * sqrt(2.0 * BLOCK / (all.own.count + 1)));
 	if (regression->settings.carry > 0)
-		slow = MAX(slow, BLOCK * regression->carry * own.single);
-	regression->unmodelled_w = slow > 0 ? SLOW_WITH_KERNEL * sqrt(slow / (BLOCK * total_s)) : 0;
+		slow = MAX(slow, BLOCK * regression->carry * all.own.single);
+	regression->unmodelled_w =
+		slow > 0 ? SLOW_WITH_KERNEL * sqrt(slow / (BLOCK * all.total_s)) : 0;
 }

@@ -118,6 +118,8 @@ static void accumulate(struct regression *regression)
 		double residual_j = own_j - carry * last_j;
 
 		last_j = own_j;
+		if (equation->in_mishap)
+			continue;
 		if (!regression_is_busy(regression, equation)) {
 			/* Or a delay that moves the kernels off their energy would fit best. */
 			if (regression->stretch->blur_s > 0)
