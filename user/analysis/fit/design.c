@@ -63,31 +63,64 @@ static inline double ramp_s(struct filter *filter, double age_s)
 	return filter->last_ramp_s = shown_s;
 }
 
-/* Adds the newly shown part of a pulse to its term. Returns true once the average has passed it. */
+/* Adds the newly shown part of a pulse to its term, and the part that is left to its tail. */
+static inline void add_shown(struct filter *filter, const struct pulse *pulse, double shown_s,
+			     double unshown_s)
+{
+	uint32_t term = filter->power_w ? 0 : pulse->term;
+	struct term_state *state = &filter->design->states[term];
+	double free = pulse->gain * (filter->power_w ? filter->power_w[pulse->term] : 1);
+
+	/* In random order, a branch here would often be mispredicted. */
+	filter->design->live[filter->live_count] = term;
+	filter->live_count += !state->live;
+	state->live = true;
+	state->shown[0] += free * shown_s;
+	state->shown[1] += shown_s;
+	state->tail[0] += free * unshown_s;
+	state->tail[1] += unshown_s;
+}
+
+/* Returns true once the average has passed the pulse. */
 static inline __attribute__((always_inline)) bool filter_pulse(struct filter *filter,
 							       struct active_pulse *active)
 {
 	const struct pulse *pulse = active->pulse;
-	uint32_t term = filter->power_w ? 0 : pulse->term;
-	struct term_state *state = &filter->design->states[term];
-	double free = pulse->gain * (filter->power_w ? filter->power_w[pulse->term] : 1);
 	double shown_s = ramp_s(filter, filter->now_s - pulse->start_s);
 	bool passed = filter->now_s - pulse->end_s >= filter->average_s;
-	double unshown_s;
 
 	shown_s -= ramp_s(filter, filter->now_s - pulse->end_s);
-	unshown_s = passed ? pulse->end_s - pulse->start_s - shown_s : 0;
-	if (!state->live) {
-		state->live = true;
-		filter->design->live[filter->live_count++] = term;
-	}
-	filter->design->pulses_seen++;
-	state->shown[0] += free * (shown_s - active->shown_s);
-	state->shown[1] += shown_s - active->shown_s;
-	state->tail[0] += free * unshown_s;
-	state->tail[1] += unshown_s;
+	add_shown(filter, pulse, shown_s - active->shown_s,
+		  passed ? pulse->end_s - pulse->start_s - shown_s : 0);
 	active->shown_s = shown_s;
 	return passed;
+}
+
+/* Filters the pulses that have started by now. Those that ended by `since_s` no longer matter. */
+static bool start_pulses(struct filter *from, double since_s)
+{
+	/* A copy can stay in registers. */
+	struct filter own = *from, *filter = &own;
+	double whole_s = filter->now_s - filter->average_s - LAG_CUTOFF * filter->lag_s;
+	const struct pulse *pulse = filter->next;
+	size_t count = 0;
+
+	for (; pulse < filter->end && pulse->start_s < filter->now_s; pulse++) {
+		struct active_pulse active = { pulse, 0 };
+
+		if (pulse->end_s <= since_s)
+			continue;
+		count++;
+		if (pulse->end_s <= whole_s)
+			add_shown(filter, pulse, pulse->end_s - pulse->start_s, 0);
+		else if (!filter_pulse(filter, &active) &&
+			 !array_push(&filter->design->active, active))
+			return false;
+	}
+	filter->design->pulses_seen += count;
+	filter->next = pulse;
+	*from = own;
+	return true;
 }
 
 /* Moves to `until_s`, and sets each live term's `shown` to what the sensor shows meanwhile. */
@@ -118,19 +151,12 @@ static bool advance(struct filter *filter, double until_s)
 	filter->live_count = kept;
 	filter->now_s = until_s;
 	kept = 0;
+	design->pulses_seen += design->active.count;
 	array_for_each(active, &design->active)
 		if (!filter_pulse(filter, active))
 			design->active.items[kept++] = *active;
 	design->active.count = kept;
-	for (; filter->next < filter->end && filter->next->start_s < until_s; filter->next++) {
-		struct active_pulse active = { filter->next, 0 };
-
-		if (filter->next->end_s >
-			    forgotten_s - filter->average_s - LAG_CUTOFF * filter->lag_s &&
-		    !filter_pulse(filter, &active) && !array_push(&design->active, active))
-			return false;
-	}
-	return true;
+	return start_pulses(filter, forgotten_s - filter->average_s - LAG_CUTOFF * filter->lag_s);
 }
 
 /* Moves to `until_s` across time that is in no equation. */
@@ -320,7 +346,7 @@ bool design_init(struct design *design, const struct chunk *chunk, const struct 
 	*design = (struct design){
 		.train = train,
 		.states = calloc(train->term_count, sizeof(*design->states)),
-		.live = calloc(train->term_count, sizeof(*design->live)),
+		.live = calloc(train->term_count + 1, sizeof(*design->live)),
 	};
 	if (!design->states || !design->live || !add_windows(design, chunk))
 		return false;

@@ -104,11 +104,6 @@ static void whiten(const struct regression *regression, double *joules)
 	}
 }
 
-static double weight_of(const struct regression *regression, size_t index)
-{
-	return regression->noise.weights[index] / regression->noise.variance;
-}
-
 /* Returns the weighted inner product of two whitened vectors. */
 static double weighted_dot(const struct regression *regression, const double *a, const double *b)
 {
@@ -151,23 +146,86 @@ double *regression_residuals(struct regression *regression, const double *power_
 	return residuals;
 }
 
+/*
+ * Consecutive whitened equations share most of their unknowns. So their products are summed a block
+ * at a time, with vector instructions and one update of each matrix element.
+ */
+#define BLOCK_PAIRS 4
+#define BLOCK_EQUATIONS (2 * BLOCK_PAIRS)
+
+typedef double pair __attribute__((vector_size(2 * sizeof(double))));
+
+/* Whitened and weighted rows of the design matrix, by unknown. Start with a zeroed one. */
+struct row_block {
+	size_t count;
+	uint32_t unknowns[MAX_UNKNOWNS];
+	pair seconds[MAX_UNKNOWNS][BLOCK_PAIRS];
+	uint16_t places[MAX_UNKNOWNS]; /* as in struct sparse_row */
+};
+
+/* Adds an equation's coefficients to each row of the block, times that row's factor. */
+static void block_add(struct row_block *block, const struct regression *regression,
+		      const struct equation *equation, const pair factors[BLOCK_PAIRS])
+{
+	for (size_t i = equation->first_coef; i < equation->end_coef; i++) {
+		const struct coefficient *coef = &regression->design.coefs.items[i];
+		uint32_t unknown = regression->prior->unknown_of[coef->term];
+		pair *seconds;
+
+		if (!block->places[unknown]) {
+			block->unknowns[block->count] = unknown;
+			memset(block->seconds[block->count], 0, sizeof(*block->seconds));
+			block->places[unknown] = ++block->count;
+		}
+		seconds = block->seconds[block->places[unknown] - 1];
+#pragma GCC unroll 4
+		for (size_t k = 0; k < BLOCK_PAIRS; k++)
+			seconds[k] += factors[k] * (double)coef->free_s;
+	}
+}
+
+static void block_fill(struct row_block *block, const struct regression *regression, size_t first)
+{
+	const struct noise_model *noise = &regression->noise;
+	size_t end = MIN(first + BLOCK_EQUATIONS, regression->design.equations.count);
+	double roots[BLOCK_EQUATIONS];
+
+	while (block->count)
+		block->places[block->unknowns[--block->count]] = 0;
+	for (size_t row = first; row < end; row++)
+		roots[row - first] = sqrt(noise->weights[row] / noise->variance);
+	for (size_t index = first - MIN(noise->order, first); index < end; index++) {
+		const struct equation *equation = &regression->design.equations.items[index];
+		pair factors[BLOCK_PAIRS] = { 0 };
+
+		for (size_t row = MAX(index, first); row < MIN(index + noise->order + 1, end); row++)
+			factors[(row - first) / 2][(row - first) % 2] =
+				roots[row - first] * noise->filter[row - index] * equation->scale;
+		block_add(block, regression, equation, factors);
+	}
+}
+
 static void accumulate(struct regression *regression)
 {
 	size_t n = regression->prior->count;
 	double *gram = regression->posterior;
-	struct sparse_row row = { 0 };
+	struct row_block block = { 0 };
 
 	memset(gram, 0, n * n * sizeof(double));
-	for (size_t index = 0; index < regression->design.equations.count; index++) {
-		double weight = weight_of(regression, index);
+	for (size_t first = 0; first < regression->design.equations.count;
+	     first += BLOCK_EQUATIONS) {
+		block_fill(&block, regression, first);
+		for (size_t i = 0; i < block.count; i++) {
+			double *line = gram + block.unknowns[i] * n;
+			pair a[BLOCK_PAIRS];
 
-		regression_row(regression, index, true, &row);
-		for (size_t i = 0; i < row.count; i++) {
-			double *line = gram + row.unknowns[i] * n;
-			double weighted_s = weight * row.seconds[i];
+			memcpy(a, block.seconds[i], sizeof(a));
+			for (size_t j = 0; j <= i; j++) {
+				const pair *b = block.seconds[j];
+				pair sum = (a[0] * b[0] + a[1] * b[1]) + (a[2] * b[2] + a[3] * b[3]);
 
-			for (size_t j = 0; j <= i; j++)
-				line[row.unknowns[j]] += weighted_s * row.seconds[j];
+				line[block.unknowns[j]] += sum[0] + sum[1];
+			}
 		}
 	}
 	/* Each product went to one side of the diagonal or the other. Gather them below it. */
