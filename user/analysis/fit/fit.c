@@ -358,7 +358,12 @@ static bool may_be_blind(const struct fit *fit)
 
 static bool use_learned(struct fit *fit, const struct response_estimate *learned)
 {
-	return response_deviation(learned, RESPONSE_DELAY) < linear_delay_s(fit)
+	double linear_s = linear_delay_s(fit);
+
+	/* In random order no delay swaps two kernels, so the nearest mode is the only one. */
+	if (fit->chunk->in_loops < RANDOM_ORDER_LOOPS)
+		linear_s = MAX(linear_s, fit->ends.design.equation_s / FINEST_GRID_DENSITY);
+	return response_deviation(learned, RESPONSE_DELAY) < linear_s
 		       ? update_response(fit, learned)
 		       : search_responses(fit, learned);
 }
@@ -435,13 +440,31 @@ static bool prepare_and_run(struct fit *fit, struct response_estimate *learned)
 	return fit->regression.design.equations.count == 0 || fit_and_attribute(fit, learned);
 }
 
+/*
+ * Returns true for a loop that repeats many times within a step, and whose kernels are too brief
+ * for polls to time. Every window holds the same mix, and even that mix is a guess.
+ */
+static bool has_nothing_to_fit(const struct chunk *chunk)
+{
+	double busy_s = 0, guessed_s = 0;
+
+	for (size_t i = 0; i < chunk->row_count; i++) {
+		const struct subtotal *row = &chunk->subtotals.items[i];
+
+		busy_s += row->totals.busy_s;
+		guessed_s += subtotal_is_guessed(row) ? row->totals.busy_s : 0;
+	}
+	return guessed_s > (1 - ERROR_FLOOR) * busy_s && chunk->in_loops > 1 - RANDOM_ORDER_LOOPS &&
+	       chunk_loops_within(chunk, FAST_LOOP_STEPS * chunk->step_s);
+}
+
 bool fit_attribute(struct chunk *chunk, struct response_estimate *learned)
 {
 	struct fit *fit;
 	bool ok;
 
 	if (chunk->span_count == 0 || chunk->step_s <= 0 || chunk->step_s > MAX_STEP_S ||
-	    chunk_skips_fit(chunk))
+	    chunk_skips_fit(chunk) || has_nothing_to_fit(chunk))
 		return true;
 	fit = calloc(1, sizeof(*fit));
 	if (!fit)

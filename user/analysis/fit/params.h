@@ -142,6 +142,8 @@
 #define GRID_DENSITY 8
 /* [points per equation] A loop gets finer grids down to this, below which noise hides its modes. */
 #define FINEST_GRID_DENSITY 64
+/* [of the launches] With fewer in loops, the order is random. */
+#define RANDOM_ORDER_LOOPS 0.1
 /* [models] The number of responses that are kept and averaged. Each costs a full solution. */
 #define MAX_MODELS 8
 /* [iterations] The limit of every iteration. Those that converge fast get half of it. */

@@ -104,6 +104,16 @@ double response_deviation(const struct response_estimate *estimate, size_t param
 	return sqrt(covariance[parameter * N + parameter]);
 }
 
+double response_delay_deviation_s(const struct response_estimate *estimate, double step_s)
+{
+	double slopes[N] = { 1, 1, 0.5, -step_s / 2 }, factor[N * N];
+
+	memcpy(factor, estimate->precision, sizeof(factor));
+	matrix_factor(factor, N);
+	matrix_solve_lower(factor, N, slopes);
+	return sqrt(matrix_dot(slopes, slopes, N));
+}
+
 /* The bounds also keep a crafted file from making the fit look arbitrarily far. */
 static double clamp_parameter(const struct response_estimate *estimate, size_t i, double value)
 {

@@ -60,6 +60,8 @@ struct response_prior_local response_prior_local(const struct response_estimate 
 double response_distance(const struct response_estimate *estimate,
 			 const struct sensor_response *response);
 double response_deviation(const struct response_estimate *estimate, size_t parameter);
+/* Returns the deviation of response_delay_s(). */
+double response_delay_deviation_s(const struct response_estimate *estimate, double step_s);
 bool response_is_feasible(const struct response_estimate *estimate,
 			  const struct sensor_response *response);
 /* Returns the most probable response within the parameters' bounds. */

@@ -40,6 +40,18 @@ void search_offer(struct candidates *candidates, const struct candidate *candida
 	qsort(candidates->items, candidates->count, sizeof(*candidate), compare_candidates);
 }
 
+/* A learned prior rules out all points of the grid but those around its own mean delay. */
+static bool is_ruled_out(const struct regression *regression,
+			 const struct sensor_response *response, double spacing_s)
+{
+	const struct response_estimate *prior = &regression->response_prior;
+	double step_s = regression->design.equation_s;
+
+	return !response_is_prior(prior) &&
+	       fabs(response_delay_s(response, step_s) - response_delay_s(&prior->mean, step_s)) >
+		       OUTLIER_SIGMAS * response_delay_deviation_s(prior, step_s) + spacing_s / 2;
+}
+
 /* Offers the local maxima of the evidence for one shape, at delays up to 1.5 times `scale_s`. */
 static bool scan_delays(struct regression *regression, const struct shape *shape, double blind,
 			double scale_s, struct candidates *candidates)
@@ -58,6 +70,8 @@ static bool scan_delays(struct regression *regression, const struct shape *shape
 			[RESPONSE_AVERAGE] = mean_s * shape->average,
 			[RESPONSE_BLIND] = blind,
 		} };
+		if (is_ruled_out(regression, &next.response.mean, scale_s / GRID_DENSITY))
+			continue;
 		if (!regression_solve(regression, &next.response.mean))
 			return false;
 		next.evidence = regression->log_volume - regression->cost;
@@ -66,7 +80,7 @@ static bool scan_delays(struct regression *regression, const struct shape *shape
 		rising = !(next.evidence < last.evidence);
 		last = next;
 	}
-	if (rising)
+	if (rising && last.response.scale_s > 0)
 		search_offer(candidates, &last);
 	return true;
 }
@@ -93,6 +107,8 @@ bool search_grid(struct regression *regression, struct candidates *candidates, d
 			scale_s /= 4;
 		} while (scale_s > finest_s);
 	}
+	if (candidates->count == 0)
+		search_offer(candidates, &(struct candidate){ .response = *prior });
 	return true;
 }
 
