@@ -114,13 +114,7 @@ static bool refine(struct fit *fit, struct regression *regression)
  */
 static double linear_delay_s(const struct fit *fit)
 {
-	double squares = 0, total_s = 0;
-
-	array_for_each(class, &fit->chunk->classes) {
-		squares += class->length_s * class->length_s / class->calls;
-		total_s += class->length_s;
-	}
-	return MIN(squares / total_s, fit->ends.design.equation_s) / 2;
+	return MIN(chunk_typical_length_s(fit->chunk), fit->ends.design.equation_s) / 2;
 }
 
 /*
@@ -446,15 +440,7 @@ static bool prepare_and_run(struct fit *fit, struct response_estimate *learned)
  */
 static bool has_nothing_to_fit(const struct chunk *chunk)
 {
-	double busy_s = 0, guessed_s = 0;
-
-	for (size_t i = 0; i < chunk->row_count; i++) {
-		const struct subtotal *row = &chunk->subtotals.items[i];
-
-		busy_s += row->totals.busy_s;
-		guessed_s += subtotal_is_guessed(row) ? row->totals.busy_s : 0;
-	}
-	return guessed_s > (1 - ERROR_FLOOR) * busy_s && chunk->in_loops > 1 - RANDOM_ORDER_LOOPS &&
+	return chunk_is_polled(chunk) && chunk_typical_length_s(chunk) < UNTIMED_KERNEL_S &&
 	       chunk_loops_within(chunk, FAST_LOOP_STEPS * chunk->step_s);
 }
 

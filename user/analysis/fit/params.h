@@ -110,6 +110,8 @@
 #define ATTENUATION 0.01
 /* [steps] A polled loop with a shorter period has no reliable phase within a step. */
 #define FAST_LOOP_STEPS 0.25
+/* [s] Polls see nothing of a shorter kernel, since the markers move later than that. */
+#define UNTIMED_KERNEL_S 10e-6
 /* [steps] A shorter call may never have a window to itself. */
 #define SHORT_CALL_STEPS 2
 /* [bins per step] The resolution at which a loop is seen to keep in step with the sensor. */

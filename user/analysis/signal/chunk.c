@@ -275,6 +275,17 @@ void chunk_free(struct chunk *chunk)
 	array_free(&chunk->subtotals);
 }
 
+double chunk_typical_length_s(const struct chunk *chunk)
+{
+	double squares = 0, total_s = 0;
+
+	array_for_each(class, &chunk->classes) {
+		squares += class->length_s * class->length_s / class->calls;
+		total_s += class->length_s;
+	}
+	return squares / total_s;
+}
+
 bool chunk_is_polled(const struct chunk *chunk)
 {
 	double polled_calls = 0;

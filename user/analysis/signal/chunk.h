@@ -204,6 +204,8 @@ static inline double subtotal_time_margin_s(const struct subtotal *subtotal)
 	       time_error_s(&subtotal->time_errors[true]);
 }
 
+/* Returns the mean length of the launches, weighted by their time. */
+double chunk_typical_length_s(const struct chunk *chunk);
 /* Returns true if most launches have polled times. */
 bool chunk_is_polled(const struct chunk *chunk);
 /* Returns true if most of the kernels' time is in a loop whose period is under `period_s`. */
