@@ -2,7 +2,6 @@
 #include "capture/amd/timing/poll_timing.h"
 #include "simulation.h"
 
-#define POLL_NS (333 * NS_PER_US)
 #define READ_NS (3 * NS_PER_US)
 #define STALL_ODDS 3000 /* one poll in this many comes late */
 #define PLACE_NS (250 * NS_PER_MS)
@@ -106,9 +105,33 @@ static bool place(struct poller *poller, enum poll_timing_urgency urgency)
 	return true;
 }
 
+/*
+ * A long pause is made of short ones, as when another queue sets the pace. The later polls then
+ * come at the same times whether or not it is taken, so its effect is not lost in chance.
+ */
+static int64_t next_poll_ns(struct poller *poller, int64_t now_ns)
+{
+	struct random *random = &poller->sim->random;
+	size_t head = poll_timing_position(poller->poll_timing).unfinished;
+	int64_t period_ns = poll_timing_period_ns(
+		poller->poll_timing, head < poller->published ? poller->packets[head].kind : 0);
+	int64_t due_ns = now_ns;
+
+	if (period_ns != STEADY_POLL_NS) {
+		due_ns += period_ns - BUSY_POLL_NS;
+		period_ns = BUSY_POLL_NS;
+	}
+	do {
+		now_ns += poll_pause_ns(period_ns, random_uniform(random, 0, 1));
+		if (random_below(random, STALL_ODDS) == 0)
+			now_ns += llround(random_log_uniform(random, 2, 20) * NS_PER_MS);
+	} while (now_ns < due_ns);
+	return now_ns;
+}
+
 static bool poll_queue(struct poller *poller, bool probed)
 {
-	struct simulation *sim = poller->sim;
+	const struct simulation *sim = poller->sim;
 	int64_t placed_ns = SIM_START_NS;
 
 	for (int64_t now_ns = SIM_START_NS; now_ns < sim->end_ns;) {
@@ -120,9 +143,7 @@ static bool poll_queue(struct poller *poller, bool probed)
 									      : POLL_TIMING_DUE))
 				return false;
 		}
-		now_ns += llround(POLL_NS * random_uniform(&sim->random, 0.5, 1.5));
-		if (random_below(&sim->random, STALL_ODDS) == 0)
-			now_ns += llround(random_log_uniform(&sim->random, 2, 20) * NS_PER_MS);
+		now_ns = next_poll_ns(poller, now_ns);
 	}
 	return place(poller, POLL_TIMING_LAST);
 }

@@ -16,16 +16,16 @@
 #include "util/timed_call.h"
 #include "util/wakeup.h"
 
-/*
- * Mean times between polls. Each pause is drawn at random around its mean. Otherwise a loop of
- * kernels could lock in phase with the polls, and always be seen in the same kernel.
- */
-#define BUSY_POLL_NS (400 * NS_PER_US)
+/* Mean times between polls. Those of a busy queue are in timing/poll_timing.h. */
 #define IDLE_POLL_NS (1200 * NS_PER_US)
 /* With this many launches between two polls, more frequent polls would not time them better. */
 #define DENSE_PACKETS 100
-#define DENSE_POLL_NS (2 * BUSY_POLL_NS)
-#define REDUCED_POLL_NS (2500 * NS_PER_US)
+/*
+ * Most processes have queues that they never use, such as the runtime's own. While another queue of
+ * the process works, such a queue's period is this part of the time that it has been overdue.
+ */
+#define UNUSED_POLL_SHARE (1.0 / 256)
+#define UNUSED_POLL_NS (4 * NS_PER_MS)
 /* A queue is polled as busy for this long after its last activity. */
 #define STAY_BUSY_NS (200 * NS_PER_MS)
 /* For a neighbour on a sensor that no target uses, it only matters whether the GPU is idle. */
@@ -56,6 +56,7 @@ struct poller {
 	bool wake_main, last_round, stopped;
 	int64_t published_ns;
 	unsigned int random;
+	double fraction; /* random, and the same for all pauses of a round */
 };
 
 static bool is_background(const struct poller *poller, const struct queue_spec *spec)
@@ -66,17 +67,31 @@ static bool is_background(const struct poller *poller, const struct queue_spec *
 	       (sensor == NO_SENSOR || !poller->list.sensor_in_scope[sensor]);
 }
 
+static int64_t idle_period_ns(const struct poller *poller, const struct watched_queue *watched,
+			      int64_t now_ns)
+{
+	int64_t overdue_ns = now_ns - watched->busy_ns - 2 * watched->longest_idle_ns;
+	int64_t period_ns = poller->reduced_rate ? SPARSE_POLL_NS : IDLE_POLL_NS;
+
+	if (now_ns - watched->spec.polled->busy_ns >= STAY_BUSY_NS)
+		return period_ns;
+	return CLAMP((int64_t)(UNUSED_POLL_SHARE * overdue_ns), period_ns, UNUSED_POLL_NS);
+}
+
 static int64_t poll_period_ns(const struct poller *poller, const struct watched_queue *watched,
 			      int64_t now_ns)
 {
 	if (is_background(poller, &watched->spec))
 		return BACKGROUND_POLL_NS;
 	if (watched->dense)
-		return DENSE_POLL_NS;
-	if (poller->reduced_rate && ((watched->queue && queue_has_timestamps(watched->queue)) ||
-				     now_ns - watched->busy_ns >= STAY_BUSY_NS))
-		return REDUCED_POLL_NS;
-	return now_ns - watched->busy_ns < STAY_BUSY_NS ? BUSY_POLL_NS : IDLE_POLL_NS;
+		return STEADY_POLL_NS;
+	if (now_ns - watched->busy_ns >= STAY_BUSY_NS)
+		return idle_period_ns(poller, watched, now_ns);
+	if (!watched->queue)
+		return BUSY_POLL_NS;
+	if (poller->reduced_rate && queue_has_timestamps(watched->queue))
+		return SPARSE_POLL_NS;
+	return queue_period_ns(watched->queue);
 }
 
 /* An estimate of the work in a queue is trusted up to this. */
@@ -115,12 +130,11 @@ static void poll_queue(struct poller *poller, struct watched_queue *watched, int
 {
 	const struct queue_spec *spec = &watched->spec;
 	uint32_t sensor = poller->options.sensors[spec->gpu];
-	int64_t period_ns = poll_period_ns(poller, watched, now_ns);
 	enum queue_activity activity;
 
-	/* A busy queue sets the pace of the rounds. The others are polled only when due. */
-	if (!poller->stopping && !poller->catching_up && period_ns > BUSY_POLL_NS &&
-	    now_ns - watched->polled_ns < period_ns / 2)
+	/* A queue that is nearly due is polled now, so that one wake-up serves all. */
+	if (!poller->stopping && !poller->catching_up &&
+	    watched->due_ns - now_ns > now_ns - watched->polled_ns)
 		return;
 	watched->polled_ns = now_ns;
 	if (watchlist_begin_read(&poller->list, spec->polled))
@@ -129,8 +143,12 @@ static void poll_queue(struct poller *poller, struct watched_queue *watched, int
 	else
 		activity = spec->polled->left ? QUEUE_GONE : QUEUE_BUSY;
 	watched->gone = activity == QUEUE_GONE;
-	if (activity == QUEUE_BUSY)
-		watched->busy_ns = now_ns;
+	if (activity == QUEUE_BUSY) {
+		watched->longest_idle_ns = MAX(watched->longest_idle_ns, now_ns - watched->busy_ns);
+		spec->polled->busy_ns = watched->busy_ns = now_ns;
+	}
+	watched->due_ns =
+		now_ns + poll_pause_ns(poll_period_ns(poller, watched, now_ns), poller->fraction);
 	if (sensor != NO_SENSOR)
 		poller->options.on_activity(poller->options.context, sensor,
 					    activity == QUEUE_BUSY && !is_background(poller, spec));
@@ -220,6 +238,7 @@ static void poll_round(struct poller *poller, bool last)
 	int64_t now_ns = clock_now_ns();
 	size_t known;
 
+	poller->fraction = rand_r(&poller->random) / (double)RAND_MAX;
 	watchlist_check_dropped_events(&poller->list);
 
 	/* Poll the old queues first: a new one may have the address of one that is gone. */
@@ -237,12 +256,13 @@ static void poll_round(struct poller *poller, bool last)
 
 static int64_t next_pause_ns(struct poller *poller)
 {
-	int64_t mean_ns = poller->list.pending.count ? BUSY_POLL_NS : NO_QUEUE_NS,
-		now_ns = clock_now_ns();
+	int64_t pause_ns = poller->list.pending.count ? BUSY_POLL_NS : NO_QUEUE_NS;
+	int64_t now_ns = clock_now_ns();
 
 	array_for_each(watched, &poller->list.watched)
-		mean_ns = MIN(mean_ns, poll_period_ns(poller, watched, now_ns));
-	return mean_ns / 2 + rand_r(&poller->random) % mean_ns;
+		pause_ns = MIN(pause_ns, watched->due_ns - now_ns);
+	/* A real-time thread that never sleeps would starve the node. */
+	return MAX(pause_ns, poll_pause_ns(BUSY_POLL_NS, poller->fraction) / 2);
 }
 
 /*

@@ -64,6 +64,7 @@ struct queue {
 	/* When the held packets last had a known end, or a signal to wait for. */
 	int64_t bounded_ns;
 	int64_t advanced_ns; /* when the packet at the head of the queue arrived there */
+	int64_t period_ns;
 	int64_t reported_ns; /* the end of the last part of a running kernel */
 };
 
@@ -93,6 +94,7 @@ struct queue *queue_new(const struct queue_spec *spec, const struct ring *ring,
 					       .context = context,
 					       .number = spec->polled->queues_numbered++ };
 	queue->ring = *ring;
+	queue->period_ns = BUSY_POLL_NS;
 	queue->emitted_ns = queue->bounded_ns = now_ns;
 	queue->inflight.polled_ns = spec->created_ns;
 	inflight_track_slots(&queue->inflight, ring->size);
@@ -122,6 +124,11 @@ const struct ring *queue_ring(const struct queue *queue)
 void queue_set_background(struct queue *queue, bool background)
 {
 	queue->output.background = background;
+}
+
+int64_t queue_period_ns(const struct queue *queue)
+{
+	return queue->period_ns;
 }
 
 bool queue_has_timestamps(const struct queue *queue)
@@ -407,6 +414,22 @@ static bool hide_waiting_packets(struct queue *queue, struct observation *observ
 	return queue->wait_index < inflight->unread;
 }
 
+static void choose_period(struct queue *queue)
+{
+	const struct inflight_entry *head =
+		inflight_get(&queue->inflight, queue->position.unfinished);
+	/* Without the barrier bit, later kernels may end before the first. */
+	const struct inflight_entry *next =
+		inflight_get(&queue->inflight, queue->position.unfinished + 1);
+	bool known = head && head->state == ENTRY_READ && (!next || next->ordered);
+
+	queue->period_ns =
+		poll_timing_period_ns(queue->timing, known ? queue_output_kind(head) : 0);
+	/* A signal must be read before the runtime uses it again. */
+	if (queue->period_ns == STEADY_POLL_NS && queue->output.timed_in_a_row)
+		queue->period_ns = BUSY_POLL_NS;
+}
+
 enum queue_activity queue_poll(struct queue *queue)
 {
 	int64_t probed_ns = queue->spec.polled->probed_since_ns;
@@ -428,6 +451,7 @@ enum queue_activity queue_poll(struct queue *queue)
 	busy = hide_waiting_packets(queue, &observation);
 	busy |= add_observation(queue, &observation);
 	emit_if_due(queue, observation.until_ns);
+	choose_period(queue);
 	return busy ? QUEUE_BUSY : QUEUE_IDLE;
 }
 

@@ -34,6 +34,8 @@ int64_t queue_complete_ns(const struct queue *queue, bool parts_suffice);
 /* If one kernel has been running for long, adds the part since the last report to the batch. */
 void queue_report_running(struct queue *queue);
 
+/* Returns the mean time until the queue needs its next poll, if it is busy. */
+int64_t queue_period_ns(const struct queue *queue);
 /* Returns whether the queue's latest launches all had hardware times. */
 bool queue_has_timestamps(const struct queue *queue);
 

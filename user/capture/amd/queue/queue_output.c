@@ -10,8 +10,7 @@
 /* The kind of a lost packet, which is assumed to have taken time like a kernel. */
 #define KIND_LOST 1
 
-/* Launches of one kernel have the same kind if their grid sizes have the same highest bit. */
-static uint64_t kind_of(const struct inflight_entry *entry)
+uint64_t queue_output_kind(const struct inflight_entry *entry)
 {
 	const struct dispatch *dispatch = &entry->dispatch;
 	uint64_t items = (uint64_t)dispatch->grid[0] * dispatch->grid[1] * dispatch->grid[2];
@@ -59,7 +58,7 @@ void queue_output_prepare(struct queue_output *output, struct inflight_entry *en
 	struct clock_line line = gpu_clock_line(&output->context->clocks[output->spec->gpu]);
 
 	for (size_t i = 0; i < count; i++) {
-		packets[i] = (struct timed_packet){ .kind = kind_of(&entries[i]),
+		packets[i] = (struct timed_packet){ .kind = queue_output_kind(&entries[i]),
 						    .unordered = entries[i].state == ENTRY_READ &&
 								 !entries[i].ordered,
 						    .submit_ns = entries[i].submit_ns };

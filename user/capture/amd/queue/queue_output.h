@@ -27,6 +27,9 @@ struct queue_output {
 	uint64_t timestamps, bad_timestamps;
 };
 
+/* Launches of one kernel have the same kind if their grid sizes have the same highest bit. */
+uint64_t queue_output_kind(const struct inflight_entry *entry);
+
 /* Fills in the input of poll_timing_place(), with the hardware times that are plausible. */
 void queue_output_prepare(struct queue_output *output, struct inflight_entry *entries,
 			  struct timed_packet *packets, size_t count);

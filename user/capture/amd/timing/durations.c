@@ -27,6 +27,8 @@
 #define FIRST_RELATIVE_SD 0.1
 /* Fewer calls give no usable standard error of their mean. */
 #define FEW_CALLS 4
+/* The next call is rarely much shorter than all of this many. */
+#define MANY_CALLS 8
 /* Nothing passes the command processor faster. */
 #define SHORTEST_NS 1000.0
 /* A kind is starved if the queue is empty before it for this fraction of its own time. */
@@ -46,11 +48,18 @@ static uint64_t extend_key(uint64_t key, uint64_t kind)
 	return (key ^ key >> 32) + 1;
 }
 
-static struct duration_class *find_or_add(struct duration_class **table, uint64_t key)
+static struct duration_class *find(struct duration_class *table, uint64_t key)
 {
 	struct duration_class *duration;
 
-	HASH_FIND_BYHASHVALUE(hh, *table, &key, sizeof(key), (unsigned int)key, duration);
+	HASH_FIND_BYHASHVALUE(hh, table, &key, sizeof(key), (unsigned int)key, duration);
+	return duration;
+}
+
+static struct duration_class *find_or_add(struct duration_class **table, uint64_t key)
+{
+	struct duration_class *duration = find(*table, key);
+
 	if (duration)
 		return duration;
 	duration = calloc(1, sizeof(*duration));
@@ -199,6 +208,26 @@ struct gaussian durations_predict(const struct durations *durations, struct pack
 	/* With a larger variance, the Gaussian would often give a negative duration. */
 	time.variance = MIN(time.variance, square(time.mean / 2));
 	return time;
+}
+
+double durations_mean_error_ns(const struct durations *durations,
+			       const struct packet_classes *classes)
+{
+	return sqrt(mean_of_class(durations, classes->predictor).variance);
+}
+
+void durations_add_bound(const struct packet_classes *classes, double ns)
+{
+	struct duration_class *kind = classes->kind->without_barrier ?: classes->kind;
+
+	kind->shortest_ns = kind->bounded_calls++ ? MIN(kind->shortest_ns, ns) : ns;
+}
+
+double durations_shortest_ns(const struct durations *durations, uint64_t kind)
+{
+	const struct duration_class *class = find(durations->kinds, extend_key(0, kind));
+
+	return class && class->bounded_calls >= MANY_CALLS ? class->shortest_ns : 0;
 }
 
 void durations_add_interval(struct durations *durations, double ns)

@@ -29,6 +29,7 @@ struct duration_class {
 	struct duration_spread spread;
 	/* The rest is used for kinds only. */
 	double idle_ns, idle_calls; /* idle time before calls that may have found the queue empty */
+	double shortest_ns, bounded_calls; /* an upper bound on the shortest of these calls */
 	/* For a kind after a barrier: the same kind where it follows a kernel. */
 	struct duration_class *without_barrier;
 };
@@ -62,9 +63,17 @@ void durations_decay(const struct packet_classes *classes, double memory);
 /* Returns the distribution of the packet's duration, and sets `classes->predictor`. */
 struct gaussian durations_predict(const struct durations *durations,
 				  struct packet_classes *classes);
+/* Returns the standard error of the predictor's mean. */
+double durations_mean_error_ns(const struct durations *durations,
+			       const struct packet_classes *classes);
 /* Updates the predictor's variance from the packet's smoothed edge. */
 void durations_add_spread(struct durations *durations, const struct packet_classes *classes,
 			  const struct chain_edge *edge);
+
+/* Adds a call that lasted at most `ns`. */
+void durations_add_bound(const struct packet_classes *classes, double ns);
+/* Returns about the shortest of many calls of this kind, or 0 if few have been seen. */
+double durations_shortest_ns(const struct durations *durations, uint64_t kind);
 
 /* Adds the time between two polls of a busy queue. */
 void durations_add_interval(struct durations *durations, double ns);

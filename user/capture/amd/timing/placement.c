@@ -25,6 +25,11 @@
 /* The time from a kernel's end to the start of a barrier that was waiting for it. */
 #define DISPATCH_GAP_NS 1000.0
 #define FIRST_ROUNDS 3
+/* In a steady queue, durations vary by less than this, and their means are known to this part. */
+#define STEADY_SD_NS 15e3
+#define STEADY_MEAN_ERROR 0.01
+/* Fewer polls make both noisier, which alone must not end the steadiness. */
+#define STEADY_SLACK 1.5
 
 struct work {
 	struct placement *placement;
@@ -91,6 +96,9 @@ static void measure_gaps(struct packet_block *block, size_t count, struct poll_r
 
 		bounds->ready = later_of(before, bounds->published);
 		bounds->found_empty = bounds->published.high_ns > before.high_ns;
+		if (i < block->finished)
+			durations_add_bound(&bounds->classes,
+					    bounds->end.high_ns - bounds->ready.low_ns);
 		if (bounds->published.high_ns >= before.high_ns)
 			durations_add_idle(bounds->classes.kind,
 					   MIN(middle(bounds->ready) - middle(before),
@@ -288,6 +296,27 @@ static void update_spreads(struct work *work)
 					     &work->edges[work->bounds[i].edge]);
 }
 
+/* Returns whether the durations would place the block's edges about as well with fewer polls. */
+static bool is_steady(const struct work *work)
+{
+	double variance = 0, total_ns = 0, mean_errors_ns = 0, count = 0;
+	double slack = work->placement->is_steady ? STEADY_SLACK : 1;
+
+	for (size_t i = 0; i < work->count; i++) {
+		const struct packet_bounds *bounds = &work->bounds[i];
+
+		if (!work->packets[i].kind)
+			continue;
+		count++;
+		variance += work->edges[bounds->edge].step.variance;
+		total_ns += work->edges[bounds->edge].step.mean;
+		mean_errors_ns += durations_mean_error_ns(work->durations, &bounds->classes);
+	}
+	return work->block->behaviour.known && work->block->behaviour.stride == 1 &&
+	       variance < pow(slack * STEADY_SD_NS, 2) * count &&
+	       mean_errors_ns < slack * STEADY_MEAN_ERROR * total_ns;
+}
+
 static int64_t edge_ns(const struct work *work, size_t edge, struct poll_range range,
 		       int64_t from_ns)
 {
@@ -472,6 +501,7 @@ static void place_evenly(struct placement *placement, struct packet_block *block
 	}
 	placement->range = placement->polled_end = instant(placement->placed_ns);
 	placement->variance = 0;
+	placement->is_steady = false;
 }
 
 bool placement_place(struct placement *placement, struct packet_block *block, size_t count,
@@ -504,5 +534,6 @@ bool placement_place(struct placement *placement, struct packet_block *block, si
 		update_spreads(&work);
 	}
 	assign_times(&work);
+	placement->is_steady = is_steady(&work);
 	return true;
 }

@@ -42,6 +42,7 @@ struct placement {
 	double variance;
 	struct poll_range polled_end;    /* as the polls alone give it */
 	uint64_t kinds[CONTEXT_PACKETS]; /* of the last packets, latest first */
+	bool is_steady;                  /* the durations predicted the last block well */
 };
 
 /* A packet needs at most three edges: the end of a gap, and an anchor's start and end. */

@@ -3,9 +3,9 @@
  *
  * The problem. A process that the tracer attaches to has timestamps only on some barriers, not on
  * its kernels. All that can be seen is the queue's progress, through two markers: the read index,
- * and the last header that the GPU has invalidated. The poller reads them about every 0.4 ms, at
- * random times. Most kernels are shorter than that, and no document says whether a marker moves
- * when a packet ends, when it starts, or in batches.
+ * and the last header that the GPU has invalidated. The poller reads them up to 3,000 times a
+ * second, at random times. Most kernels are shorter than that, and no document says whether a
+ * marker moves when a packet ends, when it starts, or in batches.
  *
  * The method has four steps, for each block of finished packets.
  *
@@ -20,6 +20,9 @@
  *  - Smoothing (placement.c, chain.c). With those durations as the prior, a Kalman smoother puts
  *    each start and end at its posterior mean inside its range.
  *
+ * The durations also set the pace. A long kernel is polled seldom until it may end, and a queue
+ * whose edges they predict well needs polls only to keep the prediction from drifting.
+ *
  * Each packet also gets a bound on its error, and an enum timing_check that says how far the
  * markers were verified. If both markers fail their tests, the kernels instead share evenly the
  * time up to the next completion signal. See also docs/method.md.
@@ -29,6 +32,12 @@
 #include "capture/amd/timing/placement.h"
 #include "model/launch.h"
 #include "util/array.h"
+
+/* A kernel is polled seldom for this much of its shortest call, less the error of that. */
+#define QUIET_SHARE 0.75
+#define QUIET_MARGIN_NS (4 * BUSY_POLL_NS)
+/* With fewer packets than this, a queue may soon be empty, which no duration predicts. */
+#define STEADY_BACKLOG 8
 
 struct poll_timing_model {
 	struct marker_evidence evidence;
@@ -47,6 +56,10 @@ struct poll_timing {
 	/* Anchors and stops below these indices have been counted as evidence. */
 	uint64_t anchors_counted, stops_counted[MARKER_CHOICES];
 	struct placement placement;
+	/* The first packet that may be running, a time before its start, and one before its end. */
+	uint64_t head;
+	int64_t head_ns, quiet_until_ns;
+	int64_t polled_ns; /* of the poll before the last */
 };
 
 struct poll_timing_model *poll_timing_model_new(void)
@@ -80,7 +93,7 @@ struct poll_timing *poll_timing_new(struct poll_timing_model *model, int64_t ori
 	if (!timing)
 		return NULL;
 	timing->model = model;
-	timing->origin_ns = timing->placement.placed_ns = origin_ns;
+	timing->origin_ns = timing->placement.placed_ns = timing->head_ns = origin_ns;
 	timing->placement.polled_end = timing->placement.range =
 		(struct poll_range){ origin_ns, origin_ns };
 	return timing;
@@ -121,7 +134,8 @@ bool poll_timing_observe(struct poll_timing *timing, const struct observation *o
 
 	if (timing->states.count) {
 		last = &timing->states.items[timing->states.count - 1];
-		if (poll_timing_position(timing).trailing < last->published)
+		if (poll_timing_position(timing).trailing < last->published &&
+		    last->last_ns >= timing->quiet_until_ns)
 			durations_add_interval(&timing->model->durations,
 					       state.first_ns - last->last_ns);
 		if (last->read_index == state.read_index && last->published == state.published &&
@@ -242,14 +256,18 @@ static void forget_states(struct poll_timing *timing, uint64_t index)
 		states[i] = states[i + old];
 }
 
+static struct marker_state last_state(const struct poll_timing *timing)
+{
+	return timing->states.count ? timing->states.items[timing->states.count - 1]
+				    : (struct marker_state){ 0 };
+}
+
 struct poll_timing_position poll_timing_position(const struct poll_timing *timing)
 {
 	struct marker_behaviour behaviour = markers_infer(&timing->model->evidence);
-	struct marker_state state = { 0 };
+	struct marker_state state = last_state(timing);
 	struct marker_progress progress;
 
-	if (timing->states.count)
-		state = timing->states.items[timing->states.count - 1];
 	if (behaviour.timing_check == TIMING_CHECK_FAILED)
 		state.read_index = state.header_index = 0;
 	progress = markers_progress(&behaviour, &state);
@@ -260,6 +278,27 @@ struct poll_timing_position poll_timing_position(const struct poll_timing *timin
 		.certain = progress.finished == progress.unfinished,
 		.timing_check = behaviour.timing_check,
 	};
+}
+
+int64_t poll_timing_period_ns(struct poll_timing *timing, uint64_t kind)
+{
+	struct poll_timing_position position = poll_timing_position(timing);
+	struct marker_state last = last_state(timing);
+	double shortest_ns = kind && position.certain
+				     ? durations_shortest_ns(&timing->model->durations, kind)
+				     : 0;
+	bool steady =
+		timing->placement.is_steady && position.leading + STEADY_BACKLOG <= last.published;
+
+	if (position.unfinished != timing->head || position.unfinished >= last.published) {
+		timing->head = position.unfinished;
+		timing->head_ns = timing->polled_ns;
+	}
+	timing->polled_ns = last.last_ns;
+	timing->quiet_until_ns =
+		timing->head_ns + (int64_t)(QUIET_SHARE * shortest_ns) - QUIET_MARGIN_NS;
+	return CLAMP(timing->quiet_until_ns - last.last_ns, steady ? STEADY_POLL_NS : BUSY_POLL_NS,
+		     SPARSE_POLL_NS);
 }
 
 /* Durations that were measured under another behaviour were given to the wrong packets. */

@@ -5,6 +5,7 @@
 #ifndef CAPTURE_AMD_TIMING_POLL_TIMING_H
 #define CAPTURE_AMD_TIMING_POLL_TIMING_H
 
+#include <math.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -51,6 +52,28 @@ struct poll_timing_position {
 };
 
 struct poll_timing_position poll_timing_position(const struct poll_timing *timing);
+
+/* The mean time between the polls of a busy queue whose next edge may come at any moment. */
+#define BUSY_POLL_NS (333 * NS_PER_US)
+/* The same where the edges are predicted well. Each pause stays below POLLING_GUESSED_NS. */
+#define STEADY_POLL_NS (760 * NS_PER_US)
+/* The longest mean time between the polls of a busy queue. */
+#define SPARSE_POLL_NS (2500 * NS_PER_US)
+
+/*
+ * Returns the mean time until a busy queue needs its next poll. `kind` is that of the packet at
+ * the position's `unfinished`, or 0 if that is unknown.
+ */
+int64_t poll_timing_period_ns(struct poll_timing *timing, uint64_t kind);
+
+/*
+ * Returns a pause around this mean, given a uniform random `fraction` of 1. With even pauses, a
+ * loop could lock in phase with the polls, and always be seen in the same kernel.
+ */
+static inline int64_t poll_pause_ns(int64_t period_ns, double fraction)
+{
+	return period_ns + llround((fraction - 0.5) * BUSY_POLL_NS);
+}
 
 /*
  * Gives times to as many as possible of `count` consecutive packets, starting at index `first`, and
