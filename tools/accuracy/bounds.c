@@ -23,6 +23,7 @@ static const struct {
 	{ "1 ms: 12 tight, four shapes", { 1.4, 5 } },
 	{ "1 ms: 12 synced, no clock", { 4.8, 19 } },
 	{ "1 ms: 40 synced", { 0.33, 2.1 }, { 1.3, 9.1 } },
+	{ "1 ms: 40 synced, steady", { 0.35, 3 }, { 1.1, 8.6 } },
 	{ "1 ms: 300 synced", { 2, 5.2 }, { 4, 20 } },
 	{ "1 ms: 8 tight, 110 s", { 0.7, 4 } },
 	{ "1 ms: 6 synced, ramps", { 0.9, 2.6 } },

@@ -12,6 +12,14 @@
 
 #define FENCES 0x14
 
+static struct dispatch decode(struct aql_packet packet)
+{
+	struct dispatch dispatch;
+
+	packet_decode(&packet, &dispatch);
+	return dispatch;
+}
+
 static const struct aql_packet kernel = { .type = AQL_DISPATCH,
 					  .flags = FENCES | AQL_FLAG_BARRIER,
 					  .setup = { 1 },
@@ -28,7 +36,7 @@ static void test_hints_are_no_part_of_an_address(void **state)
 	assert_int_equal(signal_address(0x7f0400 | 0x3ff), 0x7f0400);
 	for (uint64_t hint = 0; hint <= HINT_TIMESTAMPS_MASK; hint += 0x10) {
 		packet.completion_signal = 0x7f0400 | hint;
-		assert_int_equal(packet_decode(&packet).untimed, hint == 0x20);
+		assert_int_equal(decode(packet).untimed, hint == 0x20);
 	}
 }
 
@@ -40,7 +48,7 @@ static struct dispatch decode_pm4(uint32_t header, uint32_t words)
 	struct aql_packet copy;
 
 	memcpy(&copy, packet, sizeof(copy));
-	return packet_decode(&copy);
+	return decode(copy);
 }
 
 static void test_pm4_buffer_is_a_kernel_unless_it_is_a_flush(void **state)
@@ -64,10 +72,10 @@ static void test_only_an_extended_dispatch_waits(void **state)
 
 	(void)state;
 	packet.awaited_signal = 0x7f0400 | HINT_TIMESTAMPS_OFF;
-	assert_int_equal(packet_decode(&packet).wait_signal, 0);
+	assert_int_equal(decode(packet).wait_signal, 0);
 	packet.type = AQL_VENDOR;
 	packet.setup[0] = 3;
-	assert_int_equal(packet_decode(&packet).wait_signal, 0x7f0400);
+	assert_int_equal(decode(packet).wait_signal, 0x7f0400);
 }
 
 static void test_retired_barrier_with_garbage_is_no_kernel(void **state)
@@ -79,7 +87,7 @@ static void test_retired_barrier_with_garbage_is_no_kernel(void **state)
 
 	(void)state;
 	memcpy(&packet, words, sizeof(packet));
-	assert_int_equal(packet_decode(&packet).kernel_object, 0);
+	assert_int_equal(decode(packet).kernel_object, 0);
 }
 
 static bool is_ordered(uint64_t *history, uint8_t type, uint8_t flags)

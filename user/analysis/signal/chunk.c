@@ -29,7 +29,7 @@
 /* The previous launch of the same queue is looked for among this many spans. */
 #define LOOK_BACK 16
 
-static uint64_t hash_key(const struct class_key *key)
+static uint64_t hash_class(const struct class_key *key)
 {
 	const uint32_t fields[] = { key->process, key->gpu,  key->size,
 				    key->variant, key->grid, key->position };
@@ -54,7 +54,7 @@ static bool find_classes(struct chunk *chunk, struct span *spans, size_t count)
 		struct span *span = &spans[i];
 		struct class *class;
 
-		span->class = hash_index_find(&index, hash_key(&span->key));
+		span->class = hash_index_find(&index, hash_class(&span->key));
 		class = array_slot(&chunk->classes, span->class);
 		ok = class;
 		if (!ok)
@@ -149,9 +149,9 @@ static double late_marker_s(const struct chunk *chunk, const struct span *span,
 {
 	double own_s = chunk_mean_length_s(chunk, span);
 	double briefest_s = MAX(MIN(own_s, chunk_mean_length_s(chunk, neighbour)), MARKER_DELAY_S);
+	double square = pow(MARKER_DELAY_S / briefest_s, 2);
 
-	return MIN(MAX(MARKER_DELAY_S / 2 * pow(MARKER_DELAY_S / briefest_s, 4), MARKER_ERROR_S),
-		   own_s / 2);
+	return MIN(MAX(MARKER_DELAY_S / 2 * square * square, MARKER_ERROR_S), own_s / 2);
 }
 
 /*

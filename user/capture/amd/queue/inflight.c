@@ -109,9 +109,11 @@ bool inflight_extend(struct inflight *inflight, uint64_t end)
 	if (end - inflight->first > INFLIGHT_MAX_ENTRIES ||
 	    !reserve_entries(inflight, end - inflight->first))
 		return false;
+	memset(inflight->entries.items + inflight->entries.count, 0,
+	       (end - inflight_end(inflight)) * sizeof(struct inflight_entry));
 	while (inflight_end(inflight) < end)
-		inflight->entries.items[inflight->entries.count++] =
-			(struct inflight_entry){ .earliest_ns = inflight->polled_ns };
+		inflight->entries.items[inflight->entries.count++].earliest_ns =
+			inflight->polled_ns;
 	return true;
 }
 
@@ -171,7 +173,7 @@ static void store_body(struct inflight *inflight, uint64_t index, const struct a
 	inflight_remember_slot(inflight, index, packet);
 	if (entry->guessed)
 		entry->body = packet_body_hash(packet);
-	entry->dispatch = packet_decode(packet);
+	packet_decode(packet, &entry->dispatch);
 	if (signal == entry->signal)
 		return;
 	/* What was recorded so far is about the signal in the slot's previous lap. */

@@ -1,6 +1,7 @@
 /* Decodes AQL packets: ordinary and extended dispatches, and buffers of PM4 commands. */
 #include "capture/amd/queue/packet.h"
 
+#include <endian.h>
 #include <string.h>
 
 #include "util/array.h"
@@ -72,33 +73,25 @@ static struct dispatch decode_pm4(const struct aql_packet *packet)
 	return (struct dispatch){ .kernel_object = words << 1 | 1 };
 }
 
-static struct dispatch decode_body(const struct aql_packet *packet)
+void packet_decode(const struct aql_packet *packet, struct dispatch *dispatch)
 {
 	bool retired = packet->type == AQL_INVALID;
 	/* An ordinary dispatch has its dimensions in the first byte, and 0 in the second. */
 	bool extended = packet->setup[0] == FORMAT_EXTENDED_DISPATCH &&
 			(packet->type == AQL_VENDOR || (retired && packet->setup[1]));
-	struct dispatch dispatch = { .kernel_object = packet->kernel_object };
 
-	memcpy(dispatch.workgroup, packet->workgroup, sizeof(dispatch.workgroup));
+	*dispatch = (struct dispatch){ .kernel_object = packet->kernel_object };
+	memcpy(dispatch->workgroup, packet->workgroup, sizeof(dispatch->workgroup));
 	if (extended) {
-		decode_clusters(packet, dispatch.grid);
-		dispatch.wait_signal = signal_address(packet->awaited_signal);
+		decode_clusters(packet, dispatch->grid);
+		dispatch->wait_signal = signal_address(packet->awaited_signal);
 	} else {
-		memcpy(dispatch.grid, packet->grid, sizeof(dispatch.grid));
+		memcpy(dispatch->grid, packet->grid, sizeof(dispatch->grid));
 	}
-	if (retired ? is_plausible(&dispatch) : extended || packet->type == AQL_DISPATCH)
-		return dispatch;
-	return decode_pm4(packet);
-}
-
-struct dispatch packet_decode(const struct aql_packet *packet)
-{
-	struct dispatch dispatch = decode_body(packet);
-
-	dispatch.untimed =
+	if (!(retired ? is_plausible(dispatch) : extended || packet->type == AQL_DISPATCH))
+		*dispatch = decode_pm4(packet);
+	dispatch->untimed =
 		(packet->completion_signal & HINT_TIMESTAMPS_MASK) == HINT_TIMESTAMPS_OFF;
-	return dispatch;
 }
 
 /*
@@ -117,11 +110,12 @@ bool packet_is_ordered(const struct aql_packet *packet, uint64_t *unordered_bits
 
 uint32_t packet_body_hash(const struct aql_packet *packet)
 {
-	struct aql_packet body = *packet;
-	uint64_t words[sizeof(body) / sizeof(uint64_t)], hash = 0;
+	uint64_t words[sizeof(*packet) / sizeof(uint64_t)], hash = 0;
 
-	body.type = body.flags = body.setup[0] = body.setup[1] = 0;
-	memcpy(words, &body, sizeof(words));
+	memcpy(words, packet, sizeof(words));
+	/* The header and the setup bytes are the low half of the first word. */
+	words[0] = le64toh(words[0]) >> 32;
+#pragma GCC unroll 8
 	for (size_t i = 0; i < ARRAY_SIZE(words); i++)
 		hash = (hash ^ hash >> 32 ^ words[i]) * UINT64_C(0x9e3779b97f4a7c15);
 	return hash >> 32 | 1;

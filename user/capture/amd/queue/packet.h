@@ -25,7 +25,7 @@ static inline bool is_pm4_buffer(uint64_t kernel_object)
 	return kernel_object & 1;
 }
 
-struct dispatch packet_decode(const struct aql_packet *packet);
+void packet_decode(const struct aql_packet *packet, struct dispatch *dispatch);
 /*
  * Returns whether the packet has the barrier bit, and so waits for the packets before it.
  * `unordered_bits` is the queue's history for this function, and starts at 0.

@@ -1,6 +1,8 @@
 /* Checks hardware timestamps, chooses between them and polled times, and builds the launches. */
 #include "capture/amd/queue/queue_output.h"
 
+#include <string.h>
+
 #include "util/clock.h"
 
 /* How far a converted timestamp may lie outside the bounds that the host's clock gives. */
@@ -97,47 +99,40 @@ void queue_output_align(const struct queue_output *output, const struct inflight
 	}
 }
 
-static bool merge_with_previous(struct poll_batch *batch, const struct raw_launch *raw)
+static void merge_last_two(struct poll_batch *batch)
 {
-	struct raw_launch *last =
-		batch->launches.count ? &batch->launches.items[batch->launches.count - 1] : NULL;
+	struct raw_launch *raw = &batch->launches.items[batch->launches.count - 1], *last = raw - 1;
 
-	if (!last || last->kernel_object || last->copy_name ||
+	if (last->kernel_object || last->copy_name ||
 	    last->launch.queue_address != raw->launch.queue_address ||
 	    last->launch.process != raw->launch.process ||
 	    raw->launch.start_ns - last->launch.end_ns > BACKGROUND_GAP_NS)
-		return false;
+		return;
 	last->launch.end_ns = MAX(last->launch.end_ns, raw->launch.end_ns);
 	last->launch.error_ns = MAX(last->launch.error_ns, raw->launch.error_ns);
-	return true;
+	batch->launches.count--;
 }
 
-/* Fills in everything but the start, end and submit times. */
-static struct raw_launch untimed_launch(const struct queue_output *output, uint64_t index,
-					const struct inflight_entry *entry)
+/* Fills in a zeroed launch, but for its start, end and submit times. */
+static void describe(const struct queue_output *output, uint64_t index,
+		     const struct inflight_entry *entry, struct raw_launch *raw)
 {
-	struct raw_launch raw = {
-		.kernel_object = entry->dispatch.kernel_object,
-		.api = entry->api,
-		.doorbell_ns = entry->submit_ns,
-		.has_signal = entry->signal,
-		.in_rocrs_queue = output->loads_code,
-		.launch = {
-			.packet = index,
-			.queue_address = output->spec->address,
-			.process = output->spec->polled->id,
-			.gpu = output->spec->gpu,
-			.queue = output->number,
-			.thread = entry->thread,
-			.timing = TIMING_POLLED,
-		},
-	};
+	struct launch *launch = &raw->launch;
 
-	for (int i = 0; i < 3; i++) {
-		raw.launch.grid[i] = entry->dispatch.grid[i];
-		raw.launch.workgroup[i] = entry->dispatch.workgroup[i];
-	}
-	return raw;
+	raw->kernel_object = entry->dispatch.kernel_object;
+	raw->api = entry->api;
+	raw->doorbell_ns = entry->submit_ns;
+	raw->has_signal = entry->signal;
+	raw->in_rocrs_queue = output->loads_code;
+	launch->packet = index;
+	launch->queue_address = output->spec->address;
+	launch->process = output->spec->polled->id;
+	launch->gpu = output->spec->gpu;
+	launch->queue = output->number;
+	launch->thread = entry->thread;
+	launch->timing = TIMING_POLLED;
+	memcpy(launch->grid, entry->dispatch.grid, sizeof(launch->grid));
+	memcpy(launch->workgroup, entry->dispatch.workgroup, sizeof(launch->workgroup));
 }
 
 void queue_output_launch(struct queue_output *output, const struct inflight *inflight,
@@ -147,11 +142,18 @@ void queue_output_launch(struct queue_output *output, const struct inflight *inf
 	bool may_overlap = unordered_adjust(&output->unordered, inflight, index,
 					    output->context->polled_only, packet);
 	struct poll_batch *batch = output->context->poll_batch;
-	struct raw_launch raw = untimed_launch(output, index, entry);
-	struct launch *launch = &raw.launch;
+	size_t place = batch->launches.count;
+	struct raw_launch *raw = array_slot(&batch->launches, place);
+	struct launch *launch;
 
+	if (!raw) {
+		batch->losses[LOSS_BACKLOG]++;
+		return;
+	}
+	describe(output, index, entry, raw);
+	launch = &raw->launch;
 	if (!timing_check_failed(packet->timing_check))
-		raw.polled_duration_ns = packet->end_ns - packet->start_ns;
+		raw->polled_duration_ns = packet->end_ns - packet->start_ns;
 	launch->start_ns = packet->start_ns;
 	launch->end_ns = packet->end_ns;
 	launch->submit_ns = entry->submit_ns ?: entry->earliest_ns ? packet->published_ns : 0;
@@ -177,18 +179,18 @@ void queue_output_launch(struct queue_output *output, const struct inflight *inf
 	output->kernel_end_ns = launch->end_ns;
 	output->timed_in_a_row = launch->timing == TIMING_HARDWARE ? output->timed_in_a_row + 1 : 0;
 	if (output->background)
-		raw.kernel_object = 0;
-	if (!(output->background && merge_with_previous(batch, &raw)) &&
-	    !array_push(&batch->launches, raw))
-		batch->losses[LOSS_BACKLOG]++;
+		raw->kernel_object = 0;
+	if (output->background && place)
+		merge_last_two(batch);
 }
 
 void queue_output_part(const struct queue_output *output,
 		       const struct poll_timing_position *position,
 		       const struct inflight_entry *entry, int64_t start_ns, int64_t end_ns)
 {
-	struct raw_launch part = untimed_launch(output, position->unfinished, entry);
+	struct raw_launch part = { 0 };
 
+	describe(output, position->unfinished, entry, &part);
 	part.launch.start_ns = start_ns;
 	part.launch.end_ns = end_ns;
 	part.launch.submit_ns = entry->submit_ns ?: entry->earliest_ns;

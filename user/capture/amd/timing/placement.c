@@ -220,8 +220,11 @@ static struct chain_edge *add_edge(struct work *work, struct poll_range range)
 {
 	struct chain_edge *edge = &work->edges[work->edge_count++];
 
-	*edge = (struct chain_edge){ .low = range.low_ns - work->base_ns,
-				     .high = range.high_ns - work->base_ns };
+	/* chain_smooth() sets the rest. */
+	edge->is_submit = false;
+	edge->step = (struct gaussian){ 0 };
+	edge->low = range.low_ns - work->base_ns;
+	edge->high = range.high_ns - work->base_ns;
 	return edge;
 }
 
@@ -322,7 +325,7 @@ static int64_t edge_ns(const struct work *work, size_t edge, struct poll_range r
 {
 	double time = work->edges[edge].time.mean;
 
-	time = fmin(fmax(time, range.low_ns - work->base_ns), range.high_ns - work->base_ns);
+	time = CLAMP(time, range.low_ns - work->base_ns, range.high_ns - work->base_ns);
 	return MAX(work->base_ns + (int64_t)time, from_ns);
 }
 
