@@ -90,6 +90,18 @@ def test_auto_refuses_when_it_is_unsure(tmp_path, kernels, power):
         tmp_path, kernels_csv({0: kernels}, BOOT_S), noisy_log(power, 100), *AUTO)
 
 
+def test_auto_seldom_fits_a_few_kernels_to_another_run_by_chance(tmp_path):
+    kernels, power = tmp_path / "kernels.csv", tmp_path / "power.csv"
+    accepted = 0
+    for seed in range(60):
+        kernels.write_text(kernels_csv({0: irregular(seed, 40, 3)}, BOOT_S))
+        power.write_text(noisy_log(irregular(1000 + seed, 3, 90), 100))
+        result = run("import", "--kernels", kernels, "--energy", power, *AUTO,
+                     "-o", tmp_path / f"{seed}.db")
+        accepted += "--shift auto is unsure" not in result.stderr
+    assert accepted <= 1
+
+
 def test_auto_finds_one_shift_and_not_one_for_each_clock(tmp_path):
     (tmp_path / "more.csv").write_text(kernels_csv())
     assert "several clocks" in refused(tmp_path, kernels_csv(origin_s=0), counter_csv(),

@@ -12,6 +12,10 @@
  * is scanned more finely, until it stops shrinking. That range is the uncertainty. It stays wide
  * for a steady loop within a longer run, for a repeated run, and for flat power, which are all
  * refused.
+ *
+ * A few kernels also fit some part of any busy log by chance. So the best shift must be clearly
+ * more likely than the best in any other part of the log, given how many independent values the
+ * power has.
  */
 #include "import/kernels/align.h"
 
@@ -45,6 +49,9 @@
  */
 #define MAX_UNCERTAINTY_PART 0.025
 
+/* The best of chance fits seldom leads the next by this log-likelihood. */
+#define MIN_LEAD 1.5
+
 /* Scores that show kernels to be on the wrong GPU: that of their own, and that of another. */
 #define UNRELATED_SCORE 0.2
 #define RELATED_SCORE 0.7
@@ -60,12 +67,14 @@ enum {
 struct regression_sums {
 	double explained, total; /* weighted sums of squares of the power */
 	double covered_ns;       /* of the kernels' time */
+	double independent;      /* the windows, less what their correlation takes away */
 };
 
 /* One scan's result. Shifts are doubles: those of Unix time are exact to a quarter microsecond. */
 struct scan {
 	double best_ns, score;
-	double low_ns, high_ns; /* the range of the shifts that fit about as well */
+	double low_ns, high_ns;    /* the range of the shifts that fit about as well */
+	double rival, independent; /* the best score elsewhere; as in struct regression_sums */
 };
 
 static double span_ns(const struct aligner *aligner)
@@ -215,7 +224,8 @@ static void regress(const struct aligner *aligner, const struct sensor_activity 
 	double margin_ns =
 		fmax(MARGIN_PART * span, MARGIN_WINDOWS * (double)stride * step_ns(history));
 	double origin_ns = (double)aligner->range.first_ns + shift_ns;
-	double products[COLUMNS][COLUMNS] = { 0 }, covered_ns = 0;
+	double products[COLUMNS][COLUMNS] = { 0 }, covered_ns = 0, changes = 0, last_w = NAN;
+	double total = sums->total;
 
 	for (size_t i = roundup(first_point_from(history, origin_ns - margin_ns), stride);
 	     i + stride < history->curve.count; i += stride) {
@@ -236,6 +246,8 @@ static void regress(const struct aligner *aligner, const struct sensor_activity 
 		for (int j = 0; j < COLUMNS; j++)
 			for (int k = j; k < COLUMNS; k++)
 				products[j][k] += length_ns * row[j] * row[k];
+		changes += windows ? length_ns * pow(row[POWER] - last_w, 2) : 0;
+		last_w = row[POWER];
 		covered_ns += MAX(MIN(from_ns + length_ns, span) - MAX(from_ns, 0), 0);
 		windows++;
 	}
@@ -243,6 +255,9 @@ static void regress(const struct aligner *aligner, const struct sensor_activity 
 		return;
 	sums->covered_ns += covered_ns;
 	solve(products, sums);
+	/* The Durbin-Watson statistic is 2 for independent values, and 0 for equal ones. */
+	changes = fmin(changes / (sums->total - total), 2);
+	sums->independent += (double)windows * changes / (4 - changes);
 }
 
 /* Kernels outside the readings count as unexplained, or else any small overlap could fit. */
@@ -251,14 +266,26 @@ static double score_of(const struct regression_sums *sums, double all_ns)
 	return sums->total > 0 ? sums->explained / sums->total * sums->covered_ns / all_ns : 0;
 }
 
-static double score_shift(const struct aligner *aligner, double shift_ns, double window_ns)
+static double score_shift(const struct aligner *aligner, double shift_ns, double window_ns,
+			  double *independent)
 {
 	struct regression_sums sums = { 0 };
 
 	for (size_t i = 0; i < aligner->count; i++)
 		regress(aligner, &aligner->sensors[i], aligner->sensors[i].sensor, shift_ns,
 			window_ns, &sums);
+	*independent = sums.independent;
 	return score_of(&sums, span_ns(aligner) * (double)aligner->count);
+}
+
+/* Returns the highest score at least `apart` places from `best`. */
+static double best_elsewhere(const double *scores, size_t last, size_t best, double apart)
+{
+	double most = 0;
+
+	for (size_t i = 0; i <= last; i++)
+		most = fabs((double)i - (double)best) >= apart ? fmax(most, scores[i]) : most;
+	return most;
 }
 
 /* Narrows the range in `scan`. Returns false if memory runs out. */
@@ -271,13 +298,14 @@ static bool scan_shifts(const struct aligner *aligner, double sample_ns, struct 
 	double wanted = fmax(2 * range_ns / window_ns, fmin(FINE_SHIFTS, window_ns / work));
 	size_t last = (size_t)CLAMP(wanted, MIN_SHIFTS, MAX_SHIFTS), best = 0;
 	double *scores = calloc(last + 1, sizeof(*scores)), apart_ns = range_ns / (double)last,
-	       least;
+	       least, independent;
 	size_t low = 0, high = last;
 
 	if (!scores)
 		return false;
 	for (size_t i = 0; i <= last; i++) {
-		scores[i] = score_shift(aligner, first_ns + (double)i * apart_ns, window_ns);
+		scores[i] = score_shift(aligner, first_ns + (double)i * apart_ns, window_ns,
+					&independent);
 		best = scores[i] > scores[best] ? i : best;
 	}
 	/* A rival's peak may lie between two shifts, and lose as much as the best's neighbours. */
@@ -289,7 +317,11 @@ static bool scan_shifts(const struct aligner *aligner, double sample_ns, struct 
 		high--;
 	*scan = (struct scan){ first_ns + (double)best * apart_ns, scores[best],
 			       first_ns + ((double)low - 0.5) * apart_ns,
-			       first_ns + ((double)high + 0.5) * apart_ns };
+			       first_ns + ((double)high + 0.5) * apart_ns,
+			       .rival = fmax(scan->rival,
+					     best_elsewhere(scores, last, best,
+							    span_ns(aligner) / apart_ns)) };
+	score_shift(aligner, scan->best_ns, window_ns, &scan->independent);
 	free(scores);
 	return true;
 }
@@ -337,6 +369,12 @@ int align_find_shift(struct aligner *aligner, int64_t *shift_ns)
 			ctx->error,
 			"--shift auto is unsure: shifts as far apart as %.3f and %.3f s fit about equally well; cut the log to this run, or give --shift SECONDS",
 			scan.low_ns / NS_PER_S, scan.high_ns / NS_PER_S);
+	if (scan.rival > UNRELATED_SCORE &&
+	    scan.independent / 2 * log((1 - scan.rival) / (1 - score)) < MIN_LEAD)
+		return error_set(
+			ctx->error,
+			"--shift auto is unsure: so few kernels could fit by chance, as they explain %.0f %% of the power's variance at one shift and %.0f %% at another; cut the log to this run, or give --shift SECONDS",
+			100 * score, 100 * scan.rival);
 	*shift_ns = llround(scan.best_ns);
 	/* Readings of power do not show when between two of them it changed. */
 	uncertainty_ns += sample_ns / 2;
