@@ -36,7 +36,9 @@
 #define PROGRESS_NS (50 * NS_PER_MS)
 /* After this long in one read, polling goes on without the process that was being read. */
 #define STALL_NS (250 * NS_PER_MS)
-#define MAX_UNCOLLECTED 65536
+/* The main thread may be held up, as by reading symbols. This is half a second at a GPU's top rate.
+ */
+#define MAX_UNCOLLECTED (1 << 18)
 
 struct poller {
 	struct poller_options options;
