@@ -164,13 +164,22 @@ def test_rocrs_own_kernel_is_recognised_after_its_process_has_gone(node):
     tracer = node.trace("-v", "-a")
     program = node.start_ready(workload("mix"), *READY, *TINY_KERNELS, "run=7", "sync", "exit")
     tracer.await_traced()
-    with tracer.paused():
-        program.tell()
-        program.wait()
+    tracer.miss_the_end_of(program)
     tracer.signal(signal.SIGINT)
     tracer.wait()
 
     assert node.recording().calls == true_calls(node.truth())
+
+
+@pytest.mark.parametrize("options", [[], ["--heap-code"]], ids=["kept", "freed"])
+def test_code_from_a_buffer_is_named_after_its_process_has_gone(node, options):
+    program = node.start_ready(workload("raw_queue"), "--wait", "--us=20", *options)
+    tracer = node.trace("-v", "-p", program.pid, "--probe", "always")
+    tracer.await_traced()
+    tracer.miss_the_end_of(program)
+    tracer.wait()
+
+    assert set(node.recording().calls) == set(RAW_CALLS)
 
 
 def test_queue_that_comes_and_goes_with_its_process_while_the_tracer_is_held_up(node):

@@ -149,9 +149,7 @@ def test_without_fentry_a_tracepoint_sees_queues_and_exits(node):
     program = node.start_ready(workload("mix"), *TINY_KERNELS, "run=1", "sync", "say=ready",
                                "wait", "run=7", "sync", "exit")
     tracer.await_traced()
-    with tracer.paused():
-        program.tell()
-        program.wait()
+    tracer.miss_the_end_of(program)
     tracer.signal(signal.SIGINT)
     tracer.wait()
 

@@ -44,9 +44,7 @@ def test_stacks_that_find_no_room_are_counted(node):
     program = node.start_ready(workload("callers", "6.3.3"), "hc", 3000, 1)
     tracer = node.trace("--stacks", *ALWAYS, "-p", program.pid)
     tracer.await_idle()
-    with tracer.paused():
-        program.tell()
-        program.wait()
+    tracer.miss_the_end_of(program)
     dropped = re.search(r"(\d+) stacks came faster", tracer.wait().stdout + tracer.stderr)
     # The buffer holds about 4,000, and HIP rings a few doorbells of its own.
     assert 1900 <= int(dropped[1]) <= 6000 - 1000

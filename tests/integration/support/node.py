@@ -175,11 +175,12 @@ class Process:
     def signal(self, number):
         self.popen.send_signal(number)
 
-    @contextlib.contextmanager
-    def paused(self):
+    def miss_the_end_of(self, program):
+        """Tells the program to go on, and stays stopped until it has ended."""
         self.signal(signal.SIGSTOP)
         os.waitid(os.P_PID, self.pid, os.WSTOPPED)
-        yield
+        program.tell()
+        program.wait()
         self.signal(signal.SIGCONT)
 
     def wait(self, status=0):

@@ -182,9 +182,11 @@ static uint64_t buffer_of(const struct module *module)
 	return code_object_parse_uri(module->uri, &origin) && origin.in_memory ? origin.offset : 0;
 }
 
-bool module_is_from_buffer(const struct module *module)
+uint64_t module_buffer_bytes(const struct module *module)
 {
-	return buffer_of(module);
+	struct code_origin origin;
+
+	return code_object_parse_uri(module->uri, &origin) && origin.in_memory ? origin.size : 0;
 }
 
 bool module_overlaps(const struct module *a, const struct module *b)

@@ -51,7 +51,8 @@ enum symbol_match module_compare_loaded(const struct module *module,
 void module_drop_stale_symbols(struct module *module, const struct module *later,
 			       int64_t loaded_ns);
 
-bool module_is_from_buffer(const struct module *module);
+/* Returns the size of the buffer that the module was loaded from, or 0 for a file. */
+uint64_t module_buffer_bytes(const struct module *module);
 bool module_overlaps(const struct module *a, const struct module *b);
 void module_free(struct module *module);
 

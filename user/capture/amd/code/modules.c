@@ -20,6 +20,9 @@
 #define AWAIT_NS (50 * NS_PER_MS)
 /* The limit on symbols that are read before any launch needs them. */
 #define READ_AHEAD_BYTES (8 << 20)
+/* At attach, the limits on the time of that, and on the size of each object. */
+#define ATTACH_READ_NS (20 * NS_PER_MS)
+#define ATTACH_OBJECT_BYTES (8 << 20)
 /* With this many bytes of symbols held, the kernels of further objects are listed by address. */
 #define MAX_SYMBOL_BYTES (256 << 20)
 /* No code object is larger. */
@@ -130,7 +133,7 @@ static void read_ahead(struct modules *modules, struct module *added, bool probe
 	for (struct module *earlier = modules->list.items; earlier < added; earlier++)
 		replaces |= module_overlaps(earlier, added);
 	if (replaces ||
-	    (modules->read_ahead_bytes < READ_AHEAD_BYTES && module_is_from_buffer(added))) {
+	    (modules->read_ahead_bytes < READ_AHEAD_BYTES && module_buffer_bytes(added))) {
 		read_symbols(modules, added, probed);
 		modules->read_ahead_bytes += added->object.string_bytes;
 	}
@@ -270,15 +273,33 @@ static void refresh(void *context)
 	load_history_forget(&modules->history, began_ns - REMEMBER_NS);
 }
 
+/*
+ * A buffer's symbols go with the process, which may end right after a launch. But the first reading
+ * may list hundreds of objects that are long in use, so only small ones are read, newest first.
+ */
+static void read_ahead_at_attach(struct modules *modules)
+{
+	int64_t until_ns = clock_now_ns() + ATTACH_READ_NS;
+
+	for (size_t i = modules->list.count; i-- && clock_now_ns() < until_ns;) {
+		struct module *module = &modules->list.items[i];
+		uint64_t bytes = module_buffer_bytes(module);
+
+		if (bytes && bytes <= ATTACH_OBJECT_BYTES)
+			read_symbols(modules, module, false);
+	}
+}
+
 void modules_refresh(struct modules *modules)
 {
-	/*
-	 * The first reading may find hundreds of objects that are long in use. Do not read those
-	 * ahead.
-	 */
-	int64_t began_ns = modules->refreshed_ns ? clock_now_ns() : INT64_MAX;
+	bool is_first = !modules->refreshed_ns;
+	int64_t began_ns = clock_now_ns();
 
 	memory_timed_call(modules->owner.memory, refresh, modules);
+	if (is_first) {
+		read_ahead_at_attach(modules);
+		return;
+	}
 	array_for_each(module, &modules->list) {
 		if (module->seen.first_ns >= began_ns)
 			read_ahead(modules, module, false);
