@@ -12,7 +12,7 @@
  * so one that has started to sample does so until its own trace ends. When it ends or dies, the
  * next oldest starts. The energy counter is cumulative, so no energy is lost in between. Each
  * tracer also reads every sensor once at its own start and end, and splices the samples from all
- * sources into one series.
+ * sources into one series (shared_samples.c).
  */
 #include "trace/team/team.h"
 
@@ -24,12 +24,11 @@
 #include <unistd.h>
 
 #include "capture/process/procfs.h"
-#include "model/sample_splice.h"
 #include "model/warning.h"
 #include "trace/team/peer.h"
+#include "trace/team/shared_samples.h"
 #include "util/clock.h"
 #include "util/log.h"
-#include "util/thread.h"
 
 #define TICK_NS (100 * NS_PER_MS)
 /* Ranks that have no sensor in common exchange messages only once in this many ticks. */
@@ -40,21 +39,8 @@
 /* Capture may deliver a launch well over a second after its end. */
 #define LEAVE_TIMEOUT_NS (2 * NS_PER_S)
 #define MAX_ANCESTORS 256
-#define MAX_UNSENT 65536
 #define NO_KFD_ID UINT32_MAX
-#define OWN_SOURCE 0
 #define BIT(sensor) (UINT64_C(1) << (sensor))
-
-/* The spliced samples of one shared sensor. */
-struct shared_series {
-	struct splice splice;
-	struct splice_input strand;
-	uint32_t source;      /* of the latest sample: a peer's id, or OWN_SOURCE */
-	bool relative_counts; /* this tracer's counts are integrated power, not the device's counter
-			       */
-	bool closing;         /* this tracer's next sample is its last */
-	struct sample final; /* that sample, which waits for the peers' earlier ones; else zeroed */
-};
 
 struct team {
 	char *name;
@@ -80,10 +66,7 @@ struct team {
 	_Atomic uint64_t busy, occupied; /* since the last tick */
 	_Atomic uint64_t announced;      /* the busy sensors that need no further wakeup */
 
-	/* Shared with the samplers' threads, under `lock`. */
-	pthread_mutex_t lock;
-	struct shared_series series[TEAM_MAX_SENSORS];
-	sample_array unsent;
+	struct shared_samples series;
 
 	/* Scratch space. */
 	launch_array launches;
@@ -99,7 +82,6 @@ struct team *team_new(const char *name, struct catalog *catalog, const struct te
 	*team = (struct team){
 		.catalog = catalog, .sink = *sink, .epoll = -1, .listener = -1, .wakeup = -1
 	};
-	thread_init_mutex(&team->lock);
 	if (asprintf(&team->name, "%d %zu %zu %s", TEAM_PROTOCOL, sizeof(struct sample),
 		     sizeof(struct launch), name) >= 0)
 		return team;
@@ -185,12 +167,9 @@ int team_join(struct team *team, struct devices *devices, struct sampler *const 
 	team->sensors = MIN(team->catalog->sensors.count, TEAM_MAX_SENSORS);
 	team->own_gpus = team->catalog->gpus.count;
 	/* CPU and node sensors are sampled slowly, so each rank reads them itself. */
-	for (uint32_t i = 0; i < team->sensors; i++) {
-		const struct sensor *sensor = &team->catalog->sensors.items[i];
-
+	for (uint32_t i = 0; i < team->sensors; i++)
 		team->shared |= devices->sensors.items[i].follows_queues ? BIT(i) : 0;
-		team->series[i].splice.joules_per_count = sensor->joules_per_count;
-	}
+	shared_samples_init(&team->series, team->catalog, team->sink.sample, team->sink.context);
 	while (devices->kfd_ids.count < TEAM_MAX_GPUS) {
 		if (!array_push(&devices->kfd_ids, NO_KFD_ID))
 			return error_no_memory(error);
@@ -239,52 +218,14 @@ void team_add_launches(struct team *team, const struct launch *launches, size_t 
 	}
 }
 
-/* Appends a sample to its sensor's series, and passes it to the sink. Call with the lock held. */
-static void splice_sample(struct team *team, struct sample sample, uint32_t source,
-			  bool relative_counts)
-{
-	struct shared_series *series = &team->series[sample.sensor];
-
-	if (source != series->source) {
-		if (sample.time_ns <= series->splice.last.time_ns)
-			return;
-		splice_end(&series->splice, &series->strand);
-		series->strand = (struct splice_input){ .relative_counts = relative_counts };
-		series->source = source;
-	}
-	if (!splice_add(&series->splice, &series->strand, &sample))
-		return;
-	team->sink.sample(team->sink.context, &sample);
-	if (source == OWN_SOURCE && team->unsent.count < MAX_UNSENT)
-		(void)array_push(&team->unsent, sample);
-}
-
 void team_add_sample(void *context, const struct sample *sample)
 {
 	struct team *team = context;
-	struct shared_series *series;
 
-	if (sample->sensor >= team->sensors || !(team->shared & BIT(sample->sensor))) {
-		team->sink.sample(team->sink.context, sample);
-		return;
-	}
-	series = &team->series[sample->sensor];
-	pthread_mutex_lock(&team->lock);
-	series->relative_counts |= sample->integrated;
-	if (series->closing)
-		series->final = *sample;
+	if (sample->sensor < team->sensors && team->shared & BIT(sample->sensor))
+		shared_samples_add_own(&team->series, sample);
 	else
-		splice_sample(team, *sample, OWN_SOURCE, series->relative_counts);
-	pthread_mutex_unlock(&team->lock);
-}
-
-static void add_peer_sample(struct team *team, const struct peer *peer, const struct sample *sample)
-{
-	pthread_mutex_lock(&team->lock);
-	if (sample->time_ns < (team->series[sample->sensor].final.time_ns ?: INT64_MAX))
-		splice_sample(team, *sample, peer->id,
-			      peer->received.relative_counts & BIT(sample->sensor));
-	pthread_mutex_unlock(&team->lock);
+		team->sink.sample(team->sink.context, sample);
 }
 
 void team_add_activity(struct team *team, uint32_t sensor, bool busy)
@@ -308,7 +249,7 @@ static void receive_from(struct team *team, struct peer *peer)
 	peer_receive(peer, team->catalog, &team->launches, &team->samples);
 	array_for_each(sample, &team->samples) {
 		if (team->shared & ~team->sampled & BIT(sample->sensor))
-			add_peer_sample(team, peer, sample);
+			shared_samples_add_peers(&team->series, peer, sample);
 	}
 	array_for_each(launch, &team->launches) {
 		if (launch->end_ns >= catalog->start_ns &&
@@ -389,16 +330,8 @@ static bool needs_message(const struct team *team, const struct peer *peer)
 static void queue_samples(struct team *team)
 {
 	uint64_t forwarded = team->sampled & team->status.offered;
-	sample_array empty = team->samples;
 
-	empty.count = 0;
-	team->status.relative_counts = 0;
-	pthread_mutex_lock(&team->lock);
-	team->samples = team->unsent;
-	team->unsent = empty;
-	for (uint32_t i = 0; i < team->sensors; i++)
-		team->status.relative_counts |= team->series[i].splice.relative_counts ? BIT(i) : 0;
-	pthread_mutex_unlock(&team->lock);
+	team->status.relative_counts = shared_samples_take_unsent(&team->series, &team->samples);
 	array_for_each(peer, &team->peers) {
 		array_for_each(sample, &team->samples) {
 			if (!peer->older && forwarded & BIT(sample->sensor))
@@ -562,9 +495,7 @@ void team_release_sensors(struct team *team)
 	for (uint32_t i = 0; i < team->sensors; i++) {
 		if (!(sampled_by_peers & BIT(i)))
 			continue;
-		pthread_mutex_lock(&team->lock);
-		team->series[i].closing = true;
-		pthread_mutex_unlock(&team->lock);
+		shared_samples_expect_last(&team->series, i);
 		sampler_read_once(team->samplers[i]);
 	}
 }
@@ -587,14 +518,7 @@ void team_leave(struct team *team)
 	array_for_each(peer, &team->peers)
 		disconnect(team, peer, team->last_launch_ns);
 	team->peers.count = 0;
-	pthread_mutex_lock(&team->lock);
-	for (uint32_t i = 0; i < team->sensors; i++) {
-		const struct shared_series *series = &team->series[i];
-
-		if (series->final.time_ns)
-			splice_sample(team, series->final, OWN_SOURCE, series->relative_counts);
-	}
-	pthread_mutex_unlock(&team->lock);
+	shared_samples_finish(&team->series);
 	issue_deferred_warnings(team);
 }
 
@@ -609,7 +533,7 @@ void team_free(struct team *team)
 	close_descriptor(&team->epoll);
 	close_descriptor(&team->wakeup);
 	warnings_free(&team->deferred_warnings);
-	array_free(&team->unsent);
+	array_free(&team->series.unsent);
 	array_free(&team->launches);
 	array_free(&team->samples);
 	free(team->name);
