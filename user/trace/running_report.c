@@ -19,6 +19,7 @@
 #include "record/schema.h"
 #include "record/validate.h"
 #include "trace/event_sorter.h"
+#include "trace/open_launches.h"
 #include "util/thread.h"
 #include "util/wakeup.h"
 
@@ -34,23 +35,6 @@
 
 /* The report's thread is woken whenever this many events have come. */
 #define WAKE_EVENTS 4096
-
-/* A launch that is still running, or whose last piece has yet to be analysed. */
-struct open_launch {
-	struct launch launch; /* spans its parts so far; the whole launch once it has ended */
-	int64_t next_ns;      /* where its next piece begins */
-	bool has_pieces, ended;
-};
-
-struct open_launches {
-	ARRAY(struct open_launch) list;
-	int64_t due_ns; /* no piece begins before this */
-};
-
-struct piece {
-	struct launch launch;
-	struct launch_share share;
-};
 
 struct running_report {
 	struct analysis_options options;
@@ -87,81 +71,6 @@ struct running_report {
 	struct catalog final; /* owns the mirrors' strings */
 };
 
-static struct open_launch *find_open_launch(const struct open_launches *open,
-					    const struct launch *launch)
-{
-	array_for_each(item, &open->list) {
-		if (item->launch.packet == launch->packet && item->launch.queue == launch->queue &&
-		    item->launch.process == launch->process)
-			return item;
-	}
-	return NULL;
-}
-
-static void remove_open_launch(struct open_launches *open, struct open_launch *item)
-{
-	*item = open->list.items[--open->list.count];
-}
-
-/* A launch's parts arrive in order and without gaps. Returns false when memory runs out. */
-static bool open_launches_add_part(struct open_launches *open, const struct launch *part)
-{
-	struct open_launch *item = find_open_launch(open, part);
-
-	open->due_ns = INT64_MIN;
-	if (!item)
-		return array_push(&open->list,
-				  ((struct open_launch){ *part, .next_ns = part->start_ns }));
-	item->launch.end_ns = part->end_ns;
-	item->launch.error_ns += part->error_ns;
-	return true;
-}
-
-/* Returns true if the ended launch must be analysed in pieces, because one has been already. */
-static bool open_launches_end(struct open_launches *open, const struct launch *whole)
-{
-	struct open_launch *item = find_open_launch(open, whole);
-
-	if (!item)
-		return false;
-	if (!item->has_pieces) {
-		remove_open_launch(open, item);
-		return false;
-	}
-	item->launch = *whole;
-	item->ended = true;
-	open->due_ns = INT64_MIN;
-	return true;
-}
-
-/* Takes the earliest piece. Returns false if none begins by `time_ns`. */
-static bool open_launches_take(struct open_launches *open, int64_t time_ns, struct piece *piece)
-{
-	struct open_launch *first = NULL;
-
-	if (time_ns < open->due_ns)
-		return false;
-	array_for_each(item, &open->list) {
-		if ((item->ended || item->next_ns < item->launch.end_ns) &&
-		    (!first || item->next_ns < first->next_ns))
-			first = item;
-	}
-	open->due_ns = first ? first->next_ns : INT64_MAX;
-	if (!first || time_ns < first->next_ns)
-		return false;
-	*piece = (struct piece){
-		first->launch,
-		{ first->next_ns, MAX(first->launch.end_ns, first->next_ns), first->ended,
-		  .in_pieces = true },
-	};
-	first->next_ns = first->launch.end_ns;
-	first->launch.error_ns = 0;
-	first->has_pieces = true;
-	if (first->ended)
-		remove_open_launch(open, first);
-	return true;
-}
-
 static size_t waiting(const struct running_report *report)
 {
 	return report->sorted + report->unsorted;
@@ -190,14 +99,12 @@ void running_report_add_launches(struct running_report *report, const struct lau
 {
 	pthread_mutex_lock(&report->lock);
 	for (size_t i = 0; i < count; i++) {
-		struct open_launch *parted = find_open_launch(&report->parted, &launches[i]);
 		struct event event = { EVENT_LAUNCH, .launch = launches[i] };
 
-		if (!parted) {
+		if (!open_launches_remove(&report->parted, &launches[i])) {
 			add_event(report, &event);
 			continue;
 		}
-		remove_open_launch(&report->parted, parted);
 		event.row = report->events++;
 		if (!array_push(&report->wholes, event))
 			report->out_of_memory = true;
