@@ -177,6 +177,7 @@ struct simulation {
 	ARRAY(struct step) steps;
 	ARRAY(struct sample) samples;
 	ARRAY(struct launch) launches; /* by start */
+	uint64_t polls;
 };
 
 static inline double scenario_step_ms(const struct scenario *scenario)

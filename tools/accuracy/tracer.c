@@ -57,6 +57,7 @@ static bool poll_once(struct poller *poller, int64_t now_ns, bool probed)
 	const struct scenario *scenario = poller->sim->scenario;
 	size_t count = poller->queue->packets.count;
 
+	poller->sim->polls++;
 	for (; poller->published < count && packets[poller->published].submit_ns <= now_ns;
 	     poller->published++) {
 		const struct packet *packet = &packets[poller->published];

@@ -23,6 +23,7 @@ struct errors {
 	double end_error_us; /* root mean square, where polls were not held up */
 	double out_of_bound; /* the fraction of launches with an edge beyond its error_ns */
 	double guessed, failed;
+	double polls_hz;
 	struct {
 		double time_ratio, guessed;
 	} kernels[MAX_KERNELS];
@@ -71,6 +72,7 @@ static struct errors measure_errors(struct simulation *sim)
 		errors.kernels[i].guessed /= MAX(calls[i], 1);
 	}
 	errors.end_error_us = sqrt(squares / on_time) / NS_PER_US;
+	errors.polls_hz = (double)sim->polls * NS_PER_S / (sim->end_ns - SIM_START_NS);
 	simulation_free(sim);
 	return errors;
 }
@@ -185,6 +187,8 @@ struct program {
 	} round[8]; /* ends at the first entry whose time is 0 */
 	int rounds, bursts;
 	double latency_us;
+	double jitter;   /* of the durations, relative; 0.03 if 0 */
+	int faster_from; /* from this burst on, kernels take a tenth of the time; or 0 */
 	bool never_synchronises;
 	bool synchronises_twice; /* so the second barrier comes to an empty queue */
 	enum update_mode mode;
@@ -200,11 +204,13 @@ static void submit(struct host *host, struct packet packet, double us)
 {
 	struct random *random = &host->sim.random;
 	int64_t latency_ns = llround(host->program->latency_us * NS_PER_US);
+	double jitter = host->program->jitter ?: 0.03;
 
 	packet.submit_ns = host->now_ns += 3 * NS_PER_US;
 	packet.start_ns = MAX(host->done_ns, packet.submit_ns + latency_ns);
 	packet.end_ns = host->done_ns =
-		packet.start_ns + llround(us * NS_PER_US * random_uniform(random, 0.97, 1.03));
+		packet.start_ns +
+		llround(us * NS_PER_US * random_uniform(random, 1 - jitter, 1 + jitter));
 	packet.grid = 1;
 	assert_true(array_push(&host->sim.queues->packets, packet));
 }
@@ -224,10 +230,12 @@ static struct errors run(const struct program *program, uint64_t seed)
 			     .now_ns = SIM_START_NS + NS_PER_MS };
 
 	for (int burst = 0; burst < program->bursts; burst++) {
+		double scale = program->faster_from && burst >= program->faster_from ? 0.1 : 1;
+
 		for (int round = 0; round < program->rounds; round++)
 			for (int i = 0; program->round[i].us > 0; i++)
 				submit(&host, (struct packet){ .kernel = program->round[i].kernel },
-				       program->round[i].us);
+				       scale * program->round[i].us);
 		if (!program->never_synchronises)
 			synchronise(&host);
 		if (program->synchronises_twice)
@@ -252,6 +260,59 @@ static void test_one_kernel_has_a_time_for_each_position_in_a_loop(void **state)
 
 		expect_near("the error of the ends", errors.end_error_us, 0, 15);
 		expect_near("the error of the totals", errors.time_error, 0, 0.035);
+	}
+}
+
+static void test_long_kernels_need_few_polls_for_the_same_edges(void **state)
+{
+	const struct program program = { .round = { { 0, 40000 }, { 1, 500 }, { 2, 25000 } },
+					 .rounds = 2,
+					 .bursts = 200 };
+
+	(void)state;
+	for (uint64_t seed = 1; seed <= SEEDS; seed++) {
+		struct errors errors = run(&program, seed);
+
+		expect_near("the rate of polls", errors.polls_hz, 0, 1600);
+		expect_near("the error of the ends", errors.end_error_us, 0, 90);
+		expect_near("the guessed part", errors.guessed, 0, 0.03);
+	}
+}
+
+static void test_kernels_that_become_short_are_soon_polled_often_again(void **state)
+{
+	const struct program program = { .round = { { 0, 40000 }, { 1, 25000 } },
+					 .rounds = 2,
+					 .bursts = 300,
+					 .faster_from = 50 };
+
+	(void)state;
+	for (uint64_t seed = 1; seed <= SEEDS; seed++) {
+		struct errors errors = run(&program, seed);
+
+		assert_true(errors.out_of_bound == 0);
+		expect_near("the guessed part", errors.guessed, 0, 0.1);
+		expect_near("the error of the totals", errors.time_error, 0, 0.004);
+	}
+}
+
+static void test_only_an_even_loop_is_polled_less_often(void **state)
+{
+	struct program program = { .round = { { 0, 100 }, { 1, 400 }, { 2, 1000 } },
+				   .rounds = 100,
+				   .bursts = 100 };
+
+	(void)state;
+	for (uint64_t seed = 1; seed <= SEEDS; seed++) {
+		struct errors errors;
+
+		program.jitter = 0.01;
+		errors = run(&program, seed);
+		assert_true(errors.out_of_bound == 0);
+		expect_near("the rate of polls", errors.polls_hz, 0, 1700);
+		expect_near("the error of the ends", errors.end_error_us, 0, 18);
+		program.jitter = 0.2;
+		expect_near("the rate of polls", run(&program, seed).polls_hz, 3000, 60);
 	}
 }
 
@@ -437,6 +498,9 @@ int main(void)
 		cmocka_unit_test(test_times_inside_batches_are_learned_but_marked_as_guesses),
 		cmocka_unit_test(test_lone_kernels_between_two_polls_keep_their_time),
 		cmocka_unit_test(test_one_kernel_has_a_time_for_each_position_in_a_loop),
+		cmocka_unit_test(test_long_kernels_need_few_polls_for_the_same_edges),
+		cmocka_unit_test(test_kernels_that_become_short_are_soon_polled_often_again),
+		cmocka_unit_test(test_only_an_even_loop_is_polled_less_often),
 		cmocka_unit_test(test_a_wait_shows_in_a_kernel_that_also_runs_without_one),
 		cmocka_unit_test(test_a_wait_shows_in_a_barrier_on_an_empty_queue),
 		cmocka_unit_test(
