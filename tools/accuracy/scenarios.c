@@ -59,7 +59,8 @@ const struct scenario scenarios[] = {
 	{ "1 ms: 12 synced, no clock", STEP_1, STEPS(1), SYNCED(12), .host_times = true, EXACT },
 	{ "1 ms: 40 synced", STEP_1, STEPS(1), SYNCED(40), .seeds = 10 },
 	/* Its durations are so even that it is soon polled less often. */
-	{ "1 ms: 40 synced, steady", LATE, THIRD(1), SYNCED(40), .steady = true, .seconds = 30, .seeds = 5 },
+	{ "1 ms: 40 synced, steady", LATE, THIRD(1), SYNCED(40), .steady = true, .seconds = 30,
+	  .seeds = 5 },
 	{ "1 ms: 300 synced", LATE, THIRD(1), SYNCED(300), .seconds = 10, .seeds = 3 },
 	{ "1 ms: 8 tight, 110 s", LATE, THIRD(1), TIGHT(8), .seconds = 110, .seeds = 3, EXACT },
 	{ "1 ms: 6 synced, ramps", STEP_1, STEPS(1), SYNCED(6), .ramps = true, EXACT },
@@ -145,6 +146,8 @@ const struct scenario scenarios[] = {
 	{ "5-50 ms", LONG },
 	{ "0.3-3 ms", MEDIUM, .quick = true },
 	{ "30-400 us", SHORT },
+	/* Its later chunks start from the response that the first has learned. */
+	{ "3-15 us, 10 s", .shortest_us = 3, .longest_us = 15, .seconds = 10, .seeds = 3, EXACT },
 	{ "30-400 us, shuffled rounds", SHORT, .rounds = true },
 	{ "30-400 us, cap slows", SHORT, .cap = CAP_SLOWS },
 	{ "30-400 us, cap governed", SHORT, .cap = CAP_GOVERNED },
