@@ -129,8 +129,8 @@ static bool sync_catalog(struct analysis *analysis)
 			free(state);
 			return false;
 		}
-		sensor_state_init(state, &analysis->rows, analysis->sensor_states.count - 1,
-				  analysis->range);
+		sensor_state_init(state, &analysis->sensor_states, &analysis->rows,
+				  analysis->sensor_states.count - 1, analysis->range);
 	}
 	while (analysis->gpus.count < analysis->catalog->gpus.count)
 		if (!array_push(&analysis->busy_until_ns, INT64_MIN) ||
@@ -366,11 +366,9 @@ int analysis_finish(struct analysis *analysis, struct profile *profile)
 	const struct analysis_options *options = &analysis->options;
 	struct finalize_input input = { .catalog = analysis->catalog, .rows = &analysis->rows };
 
-	if (stack_rows_release_all(&analysis->stacks) || !sync_catalog(analysis))
+	if (stack_rows_release_all(&analysis->stacks) || !sync_catalog(analysis) ||
+	    !sensor_states_finish(&analysis->sensor_states))
 		return -1;
-	for (size_t i = 0; i < analysis->sensor_states.count; i++)
-		if (!sensor_state_finish(analysis->sensor_states.items[i]))
-			return -1;
 	for (size_t i = 0; options->take_history && i < analysis->sensor_states.count; i++)
 		options->take_history(options->hooks.context, i,
 				      &analysis->sensor_states.items[i]->history);

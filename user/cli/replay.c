@@ -7,7 +7,10 @@
 #include "analysis/regroup.h"
 #include "record/read_ahead.h"
 #include "util/clock.h"
+#include "util/thread.h"
 
+/* Each thread's fit takes up to 40 MiB. */
+#define MAX_THREADS 4
 #define PROGRESS_EVENTS 4096
 #define PROGRESS_PERIOD_NS (500 * NS_PER_MS)
 
@@ -75,15 +78,19 @@ static int read_summary(struct reader *reader, const struct analysis_options *op
 static int analyse_events(struct reader *reader, const struct analysis_options *options,
 			  replay_observer *observe, struct profile *profile, struct error *error)
 {
-	struct analysis *analysis = analysis_new(reader_catalog(reader), options);
+	struct analysis_options threaded = *options;
 	struct progress progress = {
 		.wanted = isatty(STDERR_FILENO),
 		.due_ns = clock_now_ns() + PROGRESS_PERIOD_NS,
 	};
-	int failed = analysis ? feed_events(reader, analysis, observe, options->hooks.context,
-					    &progress, error)
-			      : error_no_memory(error);
+	struct analysis *analysis;
+	int failed;
 
+	threaded.threads = MIN(thread_count_cpus(), MAX_THREADS);
+	analysis = analysis_new(reader_catalog(reader), &threaded);
+	failed = analysis ? feed_events(reader, analysis, observe, options->hooks.context,
+					&progress, error)
+			  : error_no_memory(error);
 	if (!failed && analysis_finish(analysis, profile))
 		failed = error_no_memory(error);
 	if (progress.shown)

@@ -1,11 +1,13 @@
 #include "util/thread.h"
 
 #include <ctype.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "util/array.h"
 #include "util/files.h"
 
 void thread_set_realtime(const char *thread_name)
@@ -35,6 +37,44 @@ void thread_set_normal_priority(void)
 void thread_set_high_priority(void)
 {
 	setpriority(PRIO_PROCESS, 0, PRIO_MIN);
+}
+
+struct shared_work {
+	void (*work)(void *context, size_t index);
+	void *context;
+	size_t count;
+	atomic_size_t next;
+};
+
+static void *take_work(void *context)
+{
+	struct shared_work *shared = context;
+
+	for (size_t index; (index = shared->next++) < shared->count;)
+		shared->work(shared->context, index);
+	return NULL;
+}
+
+void thread_for_each(void (*work)(void *context, size_t index), void *context, size_t count,
+		     unsigned int threads)
+{
+	struct shared_work shared = { work, context, count, 0 };
+	pthread_t helpers[MAX(threads, 1)];
+	size_t started = 0;
+
+	while (started + 1 < MIN(threads, count) &&
+	       !pthread_create(&helpers[started], NULL, take_work, &shared))
+		started++;
+	take_work(&shared);
+	while (started)
+		pthread_join(helpers[--started], NULL);
+}
+
+unsigned int thread_count_cpus(void)
+{
+	cpu_set_t cpus;
+
+	return sched_getaffinity(0, sizeof(cpus), &cpus) ? 1 : CPU_COUNT(&cpus);
 }
 
 static bool parse_cpu(const char **text, unsigned long *cpu)

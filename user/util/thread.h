@@ -1,4 +1,4 @@
-/* Scheduling priority and CPU affinity of the tracer's own threads. */
+/* The tracer's own threads: their priority, their CPUs, and work that several share. */
 #ifndef UTIL_THREAD_H
 #define UTIL_THREAD_H
 
@@ -22,6 +22,15 @@ void thread_set_normal_priority(void);
  * Sets the lowest nice value, so that a busy program cannot starve the thread. Children inherit it.
  */
 void thread_set_high_priority(void);
+
+/*
+ * Calls `work` for each index below `count`, on this thread and up to `threads` - 1 others. Threads
+ * that cannot be started are done without.
+ */
+void thread_for_each(void (*work)(void *context, size_t index), void *context, size_t count,
+		     unsigned int threads);
+/* Returns how many CPUs this thread may use. */
+unsigned int thread_count_cpus(void);
 
 /* Parses a list such as "0,4-7". */
 bool thread_parse_cpus(const char *text, cpu_set_t *cpus);

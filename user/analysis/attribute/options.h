@@ -80,6 +80,7 @@ struct analysis_options {
 	struct focus focus;
 	/* May be NULL. While it is set, chunks are divided by overlap, even if a fit has begun. */
 	const atomic_bool *skip_fit;
+	unsigned int threads; /* the most sensors to attribute at once; 0 is the same as 1 */
 };
 
 #endif

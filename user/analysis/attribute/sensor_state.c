@@ -1,10 +1,13 @@
 /*
- * Cuts one sensor's readings and launches into chunks, and attributes each (attribute_chunk()).
+ * Cuts one sensor's readings and launches into chunks, which sensor_chunk.c attributes.
  *
  * Readings and launches are buffered until either reaches its limit. The oldest two thirds then
  * become a chunk. The rest stay, so that the last chunk of a trace is never too short to fit. Every
  * window is in exactly one chunk. A launch stays buffered until the sensor can no longer show it,
  * and so may be in several.
+ *
+ * Other sensors that are nearly full give a chunk at the same time, so that threads can share the
+ * work. The results do not depend on the number of threads.
  *
  * Each chunk uses the baseline as known so far, and records how much it has subtracted. finalize.c
  * corrects for the final baseline.
@@ -14,9 +17,8 @@
 #include <string.h>
 
 #include "analysis/attribute/call_stats.h"
-#include "analysis/attribute/overlap.h"
-#include "analysis/fit/fit.h"
-#include "analysis/signal/loop_positions.h"
+#include "analysis/attribute/sensor_chunk.h"
+#include "util/thread.h"
 
 /* The limits of the buffers. */
 #define MAX_READINGS 49152
@@ -24,23 +26,30 @@
 /* Many sensors share ALL_SPANS between them, but each keeps enough for a fit. */
 #define ALL_SPANS (8 * (size_t)MAX_SPANS)
 #define MIN_SPANS 16384
-/* The same for the points of their histories. */
-#define ALL_POINTS 1048576
-#define MIN_POINTS 8192
-#define MAX_POINTS 131072
+#define NEARLY_FULL 0.75
 /* A node's counter this slow passes through a controller, and sometimes arrives a step late. */
 #define STALE_STEP_S 0.08
 /* The true energy may exceed the measured energy by this factor. */
 #define NOISE_MARGIN 1.05
 
-void sensor_state_init(struct sensor_state *state, struct rows *rows, uint32_t sensor,
-		       struct time_range range)
+/* The oldest windows of one sensor, on their way to being attributed. */
+struct batch {
+	struct sensor_state *state;
+	size_t count;
+	struct window *windows;
+	size_t first, end; /* those that are in the range */
+	bool ok;
+};
+
+void sensor_state_init(struct sensor_state *state, const sensor_state_array *all, struct rows *rows,
+		       uint32_t sensor, struct time_range range)
 {
 	const struct analysis_options *options = rows->options;
 	const struct catalog *catalog = rows->catalog;
 
 	*state = (struct sensor_state){
 		.options = options,
+		.all = all,
 		.rows = rows,
 		.info = { catalog, sensor, options->baseline_w,
 			  options->idle_powers ? &options->idle_powers[sensor] : NULL,
@@ -52,31 +61,6 @@ void sensor_state_init(struct sensor_state *state, struct rows *rows, uint32_t s
 	};
 	counter_init(&state->counter, &catalog->sensors.items[sensor]);
 	spike_detect_init(&state->detector, catalog, sensor);
-}
-
-static bool add_to_row(struct sensor_state *state, const struct subtotal *subtotal,
-		       double baseline_w)
-{
-	const struct energy_totals *from = &subtotal->totals;
-	struct sensor_row *entry = array_slot(&state->by_row, subtotal->row);
-
-	if (!entry)
-		return false;
-	entry->deducted_j += baseline_w * from->sensor_s;
-	entry->totals.busy_s += from->busy_s;
-	entry->totals.baseline_s += from->baseline_s;
-	entry->totals.sensor_s += from->sensor_s;
-	entry->totals.dynamic_j += from->dynamic_j;
-	/* A repeating workload makes the same error in every chunk, so margins add linearly. */
-	entry->totals.below_j += from->below_j;
-	entry->totals.above_j += from->above_j;
-	entry->totals.process_margin_j += from->process_margin_j;
-	entry->totals.job_margin_j += from->job_margin_j;
-	for (int is_shared = 0; is_shared < 2; is_shared++)
-		entry->totals.shared_margin_j[is_shared] += from->shared_margin_j[is_shared];
-	for (int basis = 0; basis < BASIS_COUNT; basis++)
-		entry->totals.basis_s[basis] += from->basis_s[basis];
-	return true;
 }
 
 bool sensor_state_add_gap(struct sensor_state *state, uint32_t row, double gap_s)
@@ -95,25 +79,6 @@ double sensor_state_most_j(const struct sensor_state *state)
 			  state->cut_s;
 
 	return NOISE_MARGIN * state->energy_j + sensor_info_limit_w(info) * unseen_s;
-}
-
-/*
- * Gives the chunk the pending launches that can show in its windows, and classifies them. A launch
- * shows until `reach_ns` after its end.
- */
-static bool select_launches(struct pending_launches *pending, struct chunk *chunk, int64_t reach_ns)
-{
-	int64_t until_ns = chunk->windows[chunk->window_count - 1].end_ns + REACH_NS;
-	struct span *spans = pending->spans.items;
-	size_t count = pending->spans.count;
-
-	chunk->last_end_ns = pending->last_end_ns;
-	while (count && spans[count - 1].start_ns > until_ns)
-		count--;
-	for (; count && spans->end_ns + reach_ns < pending->range.from_ns; count--, spans++)
-		chunk->last_end_ns = MAX(chunk->last_end_ns, spans->end_ns);
-	return loop_positions_find(spans, count, &chunk->in_loops) &&
-	       chunk_classify(chunk, spans, count);
 }
 
 /* Passes pending launch `i`'s energy to the hook and the histograms, after its last chunk. */
@@ -159,81 +124,6 @@ static bool release_launches(struct sensor_state *state, int64_t before_ns)
 	pending->spans.count = kept;
 	pending->energies.count = MIN(pending->energies.count, kept);
 	pending->launches.count = MIN(pending->launches.count, kept);
-	return ok;
-}
-
-/* Returns an unclassified chunk of these windows and all pending launches. */
-static struct chunk raw_chunk(const struct sensor_state *state, const struct window *windows,
-			      size_t count)
-{
-	return (struct chunk){
-		.windows = windows,
-		.window_count = count,
-		.spans = state->pending.spans.items,
-		.span_count = state->pending.spans.count,
-		.last_end_ns = state->pending.last_end_ns,
-		.averaging_s = sensor_info_averaging_s(&state->info, state->attributed_ns),
-	};
-}
-
-static bool add_to_history(struct sensor_state *state, const struct chunk *chunk)
-{
-	const struct catalog *catalog = state->info.catalog;
-	const struct analysis_options *options = state->options;
-	struct baseline baseline = sensor_info_baseline(&state->info);
-	bool needed = options->by == BY_REGION || options->by == BY_JOB ||
-		      (chunk->gpu_count &&
-		       (options->loops || options->region_cells || options->take_history));
-
-	return !needed || energy_history_add(&state->history, chunk, &baseline,
-					     CLAMP(ALL_POINTS / catalog->sensors.count, MIN_POINTS,
-						   MAX_POINTS));
-}
-
-/* Attributes windows [first, end). `windows` holds those of all buffered readings. */
-static bool attribute_chunk(struct sensor_state *state, const struct window *windows, size_t first,
-			    size_t end)
-{
-	const struct sensor_info *info = &state->info;
-	struct pending_launches *pending = &state->pending;
-	const struct profile *earlier = state->options->hooks.earlier;
-	int64_t reach_ns = sensor_info_reach_ns(info, state->attributed_ns);
-	struct chunk chunk = {
-		.windows = windows + first,
-		.window_count = end - first,
-		.gpu_count = sensor_info_gpu_count(info),
-		.step_s = sensor_info_step_s(info),
-		.averaging_s = sensor_info_averaging_s(info, state->attributed_ns),
-		.lag_s = sensor_info_lag_s(info, state->attributed_ns),
-		.baseline_w = sensor_info_baseline(info).power_w,
-		.peak_w = baseline_peak_w(&info->powers),
-		.cap_w = sensor_info_sensor(info)->cap_w,
-		.limit_w = sensor_info_limit_w(info),
-		.skip_fit = state->options->skip_fit,
-	};
-	struct chunk around = raw_chunk(state, windows, state->readings.count - 1);
-	bool ok = select_launches(pending, &chunk, reach_ns) && overlap_attribute(&chunk);
-
-	if (ok && state->options->method == METHOD_FIT && !unplaced_dominate(&chunk))
-		ok = fit_attribute(&chunk, state->options->responses
-						   ? &state->options->responses[info->sensor]
-						   : &state->response);
-	ok = ok && unplaced_attribute(&chunk, &state->unplaced);
-	if (ok)
-		chunk_divide_margins(&chunk);
-	state->unattributed_j += chunk.unattributed_j + chunk.baseline_w * chunk.gap_s;
-	state->gap_s += chunk.gap_s;
-	for (size_t i = 0; ok && i < chunk.row_count; i++)
-		ok = add_to_row(state, &chunk.subtotals.items[i], chunk.baseline_w);
-	if (ok && pending->energies.count)
-		ok = launch_energies_add(
-			pending->energies.items + (chunk.spans - pending->spans.items), &chunk,
-			earlier ? earlier->sensors.items[info->sensor].baseline_w
-				: chunk.baseline_w);
-	if (ok && state->options->focus.details.transients)
-		ok = spike_detect_add_chunk(&state->detector, &chunk, &around);
-	ok = ok && (!sensor_info_measures_gpus(info) || add_to_history(state, &chunk));
-	chunk_free(&chunk);
 	return ok;
 }
 
@@ -288,7 +178,7 @@ static void clip_range_to_trace(struct sensor_state *state)
 static bool add_host_history(struct sensor_state *state, size_t count)
 {
 	struct window *windows = calloc(count + 1, sizeof(*windows));
-	struct chunk chunk = raw_chunk(state, windows, count);
+	struct chunk chunk = sensor_chunk_raw(state, windows, count);
 	const struct reading *readings = state->readings.items;
 	int64_t start_ns = state->history.curve.count ? energy_history_end_ns(&state->history)
 						      : readings->time_ns;
@@ -305,14 +195,17 @@ static bool add_host_history(struct sensor_state *state, size_t count)
 		start_ns = windows[i - 1].end_ns;
 	}
 	chunk.peak_w = baseline_peak_w(&state->info.powers);
-	ok = windows && add_to_history(state, &chunk);
+	ok = windows && sensor_chunk_add_to_history(state, &chunk);
 	free(windows);
 	return ok;
 }
 
-static bool add_windows(struct sensor_state *state, struct window *windows, size_t count)
+static bool add_windows(struct batch *batch)
 {
-	struct chunk all = raw_chunk(state, windows, count);
+	struct sensor_state *state = batch->state;
+	struct window *windows = batch->windows;
+	size_t count = batch->count;
+	struct chunk all = sensor_chunk_raw(state, windows, count);
 	bool out_of_band = !sensor_info_measures_gpus(&state->info) && all.averaging_s == 0;
 	size_t first = 0, end = count;
 
@@ -336,32 +229,67 @@ static bool add_windows(struct sensor_state *state, struct window *windows, size
 		if (!add_window(state, &windows[i], state->readings.items[i + 1].restart))
 			return false;
 	}
-	return first == end || attribute_chunk(state, windows, first, end);
+	batch->first = first;
+	batch->end = end;
+	return true;
 }
 
-/* Attributes the oldest `count` windows, and drops what is no longer needed from the buffers. */
-static bool attribute_oldest(struct sensor_state *state, size_t count)
+static bool begin_batch(struct batch *batch)
 {
-	struct window *windows;
-	bool ok;
+	struct sensor_state *state = batch->state;
 
-	if (count == 0)
-		return true;
-	windows = calloc(state->readings.count, sizeof(*windows));
-	ok = windows && windows_place(state->readings.items, state->readings.count,
-				      state->attributed_ns, windows);
-	ok = ok && add_windows(state, windows, count);
-	if (ok) {
-		int64_t reach_ns = sensor_info_reach_ns(&state->info, state->attributed_ns);
+	batch->windows = calloc(state->readings.count, sizeof(*batch->windows));
+	return batch->windows &&
+	       windows_place(state->readings.items, state->readings.count, state->attributed_ns,
+			     batch->windows) &&
+	       add_windows(batch);
+}
 
-		state->attributed_ns = windows[count - 1].end_ns;
-		state->readings.count -= count;
-		memmove(state->readings.items, state->readings.items + count,
-			state->readings.count * sizeof(*state->readings.items));
-		ok = release_launches(state, state->attributed_ns - reach_ns);
-		spike_detect_forget(&state->detector, state->attributed_ns);
+static void attribute_batch(void *batches, size_t index)
+{
+	struct batch *batch = (struct batch *)batches + index;
+
+	batch->ok = batch->ok && (batch->first == batch->end ||
+				  sensor_chunk_attribute(batch->state, batch->windows, batch->first,
+							 batch->end));
+}
+
+/* Drops what is no longer needed from the buffers. */
+static bool end_batch(const struct batch *batch)
+{
+	struct sensor_state *state = batch->state;
+	int64_t reach_ns = sensor_info_reach_ns(&state->info, state->attributed_ns);
+
+	state->attributed_ns = batch->windows[batch->count - 1].end_ns;
+	state->readings.count -= batch->count;
+	memmove(state->readings.items, state->readings.items + batch->count,
+		state->readings.count * sizeof(*state->readings.items));
+	spike_detect_forget(&state->detector, state->attributed_ns);
+	return release_launches(state, state->attributed_ns - reach_ns);
+}
+
+/* Attributes the oldest windows of each of these sensors, as many as `choose` says. */
+static bool attribute_oldest(struct sensor_state *const *states, size_t state_count,
+			     size_t (*choose)(const struct sensor_state *state))
+{
+	struct batch *batches = calloc(state_count + 1, sizeof(*batches));
+	bool ok = batches;
+	size_t count = 0;
+
+	for (size_t i = 0; ok && i < state_count; i++) {
+		struct batch *batch = &batches[count];
+
+		*batch = (struct batch){ states[i], .count = choose(states[i]) };
+		if (batch->count)
+			ok = batches[count++].ok = begin_batch(batch);
 	}
-	free(windows);
+	if (count)
+		thread_for_each(attribute_batch, batches, count, states[0]->options->threads);
+	for (size_t i = 0; i < count; i++) {
+		ok = ok && batches[i].ok && end_batch(&batches[i]);
+		free(batches[i].windows);
+	}
+	free(batches);
 	return ok;
 }
 
@@ -375,22 +303,49 @@ static size_t windows_before(const struct sensor_state *state, int64_t time_ns)
 	return count;
 }
 
+static size_t all_windows(const struct sensor_state *state)
+{
+	return windows_before(state, INT64_MAX);
+}
+
+static size_t span_limit(const struct sensor_state *state)
+{
+	return CLAMP(ALL_SPANS / state->info.catalog->sensors.count, MIN_SPANS, MAX_SPANS);
+}
+
+/* Returns the windows of the oldest two thirds of a buffer that is nearly full, or 0. */
+static size_t due_windows(const struct sensor_state *state)
+{
+	const struct pending_launches *pending = &state->pending;
+	size_t count = 0;
+
+	if (pending->spans.count >= NEARLY_FULL * span_limit(state))
+		count = windows_before(state,
+				       pending->spans.items[pending->spans.count / 3 * 2].start_ns);
+	if (state->readings.count >= NEARLY_FULL * MAX_READINGS)
+		count = MAX(count, state->readings.count / 3 * 2);
+	return count;
+}
+
+static bool attribute_due(const struct sensor_state *state)
+{
+	return attribute_oldest(state->all->items, state->all->count, due_windows);
+}
+
 bool sensor_state_catch_up(struct sensor_state *state)
 {
-	return attribute_oldest(state, windows_before(state, INT64_MAX));
+	return attribute_oldest(&state, 1, all_windows);
 }
 
 /* Frees at least an eighth of the full launch buffer, by ever more drastic means. */
 static bool make_room(struct sensor_state *state)
 {
 	struct pending_launches *pending = &state->pending;
-	size_t full = pending->spans.count, too_many = full - full / 8;
+	size_t too_many = pending->spans.count - pending->spans.count / 8;
 
-	if (!attribute_oldest(state,
-			      windows_before(state, pending->spans.items[full / 3 * 2].start_ns)))
+	if (!attribute_due(state))
 		return false;
-	if (pending->spans.count > too_many &&
-	    !attribute_oldest(state, windows_before(state, INT64_MAX)))
+	if (pending->spans.count > too_many && !sensor_state_catch_up(state))
 		return false;
 	if (pending->spans.count > too_many && state->attributed_ns != INT64_MIN &&
 	    !release_launches(state, state->attributed_ns - REACH_NS))
@@ -407,12 +362,11 @@ static bool make_room(struct sensor_state *state)
 bool sensor_state_add_span(struct sensor_state *state, const struct span *span,
 			   const struct launch *launch, bool is_piece)
 {
-	size_t limit = CLAMP(ALL_SPANS / state->info.catalog->sensors.count, MIN_SPANS, MAX_SPANS);
 	const struct analysis_options *options = state->options;
 	struct pending_launches *pending = &state->pending;
 	struct span added = *span;
 
-	if (pending->spans.count >= limit && !make_room(state))
+	if (pending->spans.count >= span_limit(state) && !make_room(state))
 		return false;
 	if (options->hooks.launch_energy && !array_push(&pending->launches, *launch))
 		return false;
@@ -442,8 +396,7 @@ static bool add_counter_sample(struct sensor_state *state, const struct sample *
 	    (state->options->focus.details.transients &&
 	     !spike_detect_add_sample(&state->detector, sample)))
 		return false;
-	return state->readings.count < MAX_READINGS ||
-	       attribute_oldest(state, MAX_READINGS / 3 * 2);
+	return state->readings.count < MAX_READINGS || attribute_due(state);
 }
 
 /* Integrates the power readings, for comparison with the counter. Each holds until the next. */
@@ -470,17 +423,27 @@ bool sensor_state_add_sample(struct sensor_state *state, const struct sample *sa
 	return !sensor_lag_accept(&state->info.lag, sample) || add_counter_sample(state, sample);
 }
 
-bool sensor_state_finish(struct sensor_state *state)
+static bool add_last_reading(struct sensor_state *state)
 {
 	struct reading reading;
 
-	state->finishing = true;
 	if (state->info.lag.skipped && !add_counter_sample(state, &state->info.lag.last))
 		return false;
-	if (counter_finish(&state->counter, &reading) && !array_push(&state->readings, reading))
-		return false;
-	return attribute_oldest(state, windows_before(state, INT64_MAX)) &&
-	       release_launches(state, INT64_MAX);
+	return !counter_finish(&state->counter, &reading) || array_push(&state->readings, reading);
+}
+
+bool sensor_states_finish(const sensor_state_array *all)
+{
+	bool ok = true;
+
+	array_for_each(state, all)
+		(*state)->finishing = true;
+	array_for_each(state, all)
+		ok = ok && add_last_reading(*state);
+	ok = ok && attribute_oldest(all->items, all->count, all_windows);
+	array_for_each(state, all)
+		ok = ok && release_launches(*state, INT64_MAX);
+	return ok;
 }
 
 void sensor_state_free(struct sensor_state *state)

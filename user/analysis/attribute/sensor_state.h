@@ -27,7 +27,10 @@ struct sensor_row {
 	double gap_s; /* the time for which a GPU waited for the row's launches */
 };
 
+typedef ARRAY(struct sensor_state *) sensor_state_array; /* by sensor */
+
 struct sensor_state {
+	const sensor_state_array *all; /* of its analysis */
 	const struct analysis_options *options;
 	struct rows *rows;
 	struct sensor_info info;
@@ -53,10 +56,8 @@ struct sensor_state {
 	struct energy_history history; /* kept only if something measures spans of time */
 };
 
-typedef ARRAY(struct sensor_state *) sensor_state_array; /* by sensor */
-
-void sensor_state_init(struct sensor_state *state, struct rows *rows, uint32_t sensor,
-		       struct time_range range);
+void sensor_state_init(struct sensor_state *state, const sensor_state_array *all, struct rows *rows,
+		       uint32_t sensor, struct time_range range);
 /* These five return false if memory runs out. */
 bool sensor_state_add_span(struct sensor_state *state, const struct span *span,
 			   const struct launch *launch, bool is_piece);
@@ -64,7 +65,7 @@ bool sensor_state_add_sample(struct sensor_state *state, const struct sample *sa
 bool sensor_state_add_gap(struct sensor_state *state, uint32_t row, double gap_s);
 /* Attributes all the readings so far, without waiting for a full chunk. */
 bool sensor_state_catch_up(struct sensor_state *state);
-bool sensor_state_finish(struct sensor_state *state);
+bool sensor_states_finish(const sensor_state_array *all);
 
 /* Returns an upper bound on the energy of all kernels together in the measured time. */
 double sensor_state_most_j(const struct sensor_state *state);
