@@ -267,6 +267,7 @@ int analysis_add_shared_launch(struct analysis *analysis, const struct launch *l
 		.queue =
 			hash_index_mix(hash_index_mix(launch->process, launch->gpu), launch->queue),
 		.error_s = seconds(MAX(launch->error_ns, 0)),
+		.timing = launch->timing,
 		.timing_check = MIN(launch->timing_check, TIMING_CHECK_COUNT - 1),
 	};
 	bool in_pieces = shared && shared->in_pieces;

@@ -220,7 +220,7 @@ static int write_export(struct reader *reader, const struct arguments *options,
 		return error_set(error, "%s changed while it was read", options->recording);
 	export = export_open(&options->export, catalog, &first->profile, first->earliest_ns, error);
 	pass.hooks = (struct analysis_hooks){ export_add_launch_energy, export_add_window, export,
-					      &first->profile };
+					      &first->profile, .whole_launches = true };
 	failed = !export || replay_recording(reader, &pass, export_event, &profile, error) ||
 		 export_finish(export, &result);
 	if (!failed)

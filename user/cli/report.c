@@ -8,6 +8,7 @@
 #include "cli/report.h"
 
 #include <inttypes.h>
+#include <malloc.h>
 #include <math.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -130,7 +131,7 @@ static int run_second_pass(const struct reader *first, const struct analysis_opt
 	pass.focus.details = (struct profile_details){ 0 };
 	pass.loops = false;
 	pass.hooks = (struct analysis_hooks){ downsample_add_launch_energy, downsample_add_window,
-					      downsample, earlier };
+					      downsample, .earlier = earlier };
 	if (!failed && !same_extent(reader_catalog(first), reader_catalog(reader)))
 		failed = error_set(error, "%s changed while it was read; wait for its trace to end",
 				   reader_name(first));
@@ -382,6 +383,8 @@ int report_main(int argc, char **argv)
 
 	argp_parse(&command_argp, argc, argv, 0, NULL, &options);
 	creds_keep_only(PRIVILEGES_FILES);
+	/* Otherwise each thread keeps the memory that its last chunk freed. */
+	mallopt(M_ARENA_MAX, 1);
 	failed = outfile_check_not_recording(options.output, &error) ||
 		 analyse(&options, &profile, &overviews, &error);
 	if (!failed)

@@ -230,8 +230,8 @@ struct job_slices *job_usage_slices_new(const struct job_usage_input *window,
 		goto fail;
 	/* The hooks cost time for each launch. With one slice, the profile's totals suffice. */
 	if (count > 1)
-		*hooks = (struct analysis_hooks){ take_launch_energy, take_sensor_window, slices,
-						  NULL };
+		*hooks = (struct analysis_hooks){ take_launch_energy, take_sensor_window,
+						  .context = slices };
 	return slices;
 fail:
 	job_usage_slices_free(slices);

@@ -448,7 +448,8 @@ static void test_launch_energies_follow_a_baseline_that_is_found_late(void **sta
 	analyse(&trace);
 	earlier = profile;
 	profile = (struct profile){ 0 };
-	trace.hooks = (struct analysis_hooks){ see_launch_energy, see_window, &seen, &earlier };
+	trace.hooks = (struct analysis_hooks){ see_launch_energy, see_window, &seen,
+					       .earlier = &earlier };
 	analyse(&trace);
 	profile_free(&earlier);
 	assert_near(seen.energies[0].energy_j, 90 * (300 + IDLE_W / 2.0), 100);

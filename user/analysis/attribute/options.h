@@ -32,6 +32,9 @@ struct analysis_hooks {
 	 * known so far, which matters only where GPUs share a sensor.
 	 */
 	const struct profile *earlier;
+	/* Else a launch has only its start, end, timing, kernel, process and GPU, to save memory.
+	 */
+	bool whole_launches;
 };
 
 /*

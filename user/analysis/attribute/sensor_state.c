@@ -81,6 +81,16 @@ double sensor_state_most_j(const struct sensor_state *state)
 	return NOISE_MARGIN * state->energy_j + sensor_info_limit_w(info) * unseen_s;
 }
 
+static struct launch brief_launch(const struct span *span)
+{
+	return (struct launch){ span->start_ns,
+				span->end_ns,
+				.kernel = span->key.kernel,
+				.process = span->key.process,
+				.gpu = span->key.gpu,
+				.timing = span->timing };
+}
+
 /* Passes pending launch `i`'s energy to the hook and the histograms, after its last chunk. */
 static bool report_launch(struct sensor_state *state, size_t i)
 {
@@ -91,10 +101,11 @@ static bool report_launch(struct sensor_state *state, size_t i)
 
 	launch_energies_finish(energy, span);
 	if (hooks->launch_energy && time_range_holds(pending->range, span->start_ns, span->end_ns))
-		hooks->launch_energy(hooks->context,
-				     &(struct launch_energy){ pending->launches.items[i],
-							      energy->energy_j, energy->time_s,
-							      energy->basis });
+		hooks->launch_energy(
+			hooks->context,
+			&(struct launch_energy){ hooks->whole_launches ? pending->launches.items[i]
+								       : brief_launch(span),
+						 energy->energy_j, energy->time_s, energy->basis });
 	return !state->options->focus.details.histograms || span->key.row == ROW_OTHERS ||
 	       call_stats_add_energy(&state->rows->list.items[span->key.row].draft,
 				     &state->rows->levels, energy);
@@ -368,7 +379,7 @@ bool sensor_state_add_span(struct sensor_state *state, const struct span *span,
 
 	if (pending->spans.count >= span_limit(state) && !make_room(state))
 		return false;
-	if (options->hooks.launch_energy && !array_push(&pending->launches, *launch))
+	if (options->hooks.whole_launches && !array_push(&pending->launches, *launch))
 		return false;
 	if (options->hooks.launch_energy || options->focus.details.histograms) {
 		struct call_energy energy = { .items = launch_items(launch),

@@ -46,6 +46,7 @@ struct span {
 	uint32_t queue;       /* a hash of the process, GPU and queue */
 	uint32_t class;       /* an index into chunk.classes */
 	float error_s;        /* how far the start and the end may each be off */
+	uint8_t timing;       /* enum timing */
 	uint8_t timing_check; /* enum timing_check */
 };
 
