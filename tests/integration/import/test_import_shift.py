@@ -90,6 +90,16 @@ def test_auto_refuses_when_it_is_unsure(tmp_path, kernels, power):
         tmp_path, kernels_csv({0: kernels}, BOOT_S), noisy_log(power, 100), *AUTO)
 
 
+def test_auto_finds_a_smoothed_solvebeside_another_job(tmp_path):
+    solve, other = [("solve", 50, 80, 250)], [("other", 8, 22, 250)]
+    power = "time_ms,power_w\n" + "".join(
+        f"{UNIX_S * 1000 + ms},"
+        f"{sum(watts(solve + other, (ms - 100 * i) / 1000) for i in range(10)) / 10:.1f}\n"
+        for ms in range(0, 100_000, 100))
+    shift_s, _ = found_shift(imported(tmp_path, kernels_csv({0: solve}, BOOT_S), power, *AUTO))
+    assert shift_s == approx(UNIX_S - BOOT_S + 0.45, abs=0.1)
+
+
 def test_auto_seldom_fits_a_few_kernels_to_another_run_by_chance(tmp_path):
     kernels, power = tmp_path / "kernels.csv", tmp_path / "power.csv"
     accepted = 0

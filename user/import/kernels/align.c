@@ -13,7 +13,7 @@
  * for a steady loop within a longer run, for a repeated run, and for flat power, which are all
  * refused.
  *
- * A few kernels also fit some part of any busy log by chance. So the best shift must be clearly
+ * A few kernels also fit some part of a long, busy log by chance. So the best shift must be clearly
  * more likely than the best in any other part of the log, given how many independent values the
  * power has.
  */
@@ -51,6 +51,8 @@
 
 /* The best of chance fits seldom leads the next by this log-likelihood. */
 #define MIN_LEAD 1.5
+/* A log that is shorter than this many such runs gives chance few tries. */
+#define MANY_RUNS 8
 
 /* Scores that show kernels to be on the wrong GPU: that of their own, and that of another. */
 #define UNRELATED_SCORE 0.2
@@ -330,6 +332,7 @@ int align_find_shift(struct aligner *aligner, int64_t *shift_ns)
 {
 	struct import_ctx *ctx = aligner->ctx;
 	double span = span_ns(aligner), sample_ns = 0, score = 0, uncertainty_ns;
+	double log_ns = (double)(ctx->sample_range.last_ns - ctx->sample_range.first_ns);
 	/* At least half of the kernels' time must have readings. */
 	struct scan scan = {
 		.low_ns = (double)(ctx->sample_range.first_ns - aligner->range.first_ns) - span / 2,
@@ -369,11 +372,11 @@ int align_find_shift(struct aligner *aligner, int64_t *shift_ns)
 			ctx->error,
 			"--shift auto is unsure: shifts as far apart as %.3f and %.3f s fit about equally well; cut the log to this run, or give --shift SECONDS",
 			scan.low_ns / NS_PER_S, scan.high_ns / NS_PER_S);
-	if (scan.rival > UNRELATED_SCORE &&
+	if (log_ns > MANY_RUNS * span && scan.rival > UNRELATED_SCORE &&
 	    scan.independent / 2 * log((1 - scan.rival) / (1 - score)) < MIN_LEAD)
 		return error_set(
 			ctx->error,
-			"--shift auto is unsure: so few kernels could fit by chance, as they explain %.0f %% of the power's variance at one shift and %.0f %% at another; cut the log to this run, or give --shift SECONDS",
+			"--shift auto is unsure: in so long a log the kernels could fit by chance, as they explain %.0f %% of the power's variance at one shift and %.0f %% at another; cut the log to this run, or give --shift SECONDS",
 			100 * score, 100 * scan.rival);
 	*shift_ns = llround(scan.best_ns);
 	/* Readings of power do not show when between two of them it changed. */
