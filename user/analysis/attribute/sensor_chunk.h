@@ -2,7 +2,7 @@
 #ifndef ANALYSIS_ATTRIBUTE_SENSOR_CHUNK_H
 #define ANALYSIS_ATTRIBUTE_SENSOR_CHUNK_H
 
-#include "analysis/attribute/sensor_state.h"
+#include "analysis/attribute/sensor_data.h"
 
 /* Returns an unclassified chunk of these windows and all pending launches. */
 struct chunk sensor_chunk_raw(const struct sensor_state *state, const struct window *windows,
