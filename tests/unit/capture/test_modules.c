@@ -237,10 +237,27 @@ static void replace_loaded(struct loader_rig *rig)
 	rig->link.uri = (uintptr_t) "file:///later";
 }
 
+/* The symbols of a large buffer are not read before a launch needs them. */
+static void make_buffer_large(struct loader_rig *rig)
+{
+	snprintf(rig->uri, sizeof(rig->uri), "memory://1#offset=%p&size=%d", (void *)&rig->buffer,
+		 1 << 30);
+}
+
+static void test_small_buffer_that_was_listed_at_attach_outlasts_its_successor(void **state)
+{
+	struct loader_rig *rig = *state;
+
+	modules_refresh(rig->modules);
+	replace_loaded(rig);
+	assert_string_equal(symbol_at(rig, 1500), "first.kd");
+}
+
 static void test_successor_at_its_address_does_not_name_the_kernel(void **state)
 {
 	struct loader_rig *rig = *state;
 
+	make_buffer_large(rig);
 	modules_refresh(rig->modules);
 	replace_loaded(rig);
 	assert_null(symbol_at(rig, 1500));
@@ -368,6 +385,7 @@ static void test_symbols_that_were_first_read_after_a_replacement_name_nothing_b
 	struct loader_rig *rig = *state;
 	int64_t first_ns, second_ns;
 
+	make_buffer_large(rig);
 	list_and_count(rig);
 	first_ns = distinct_now_ns();
 	second_ns = reload(rig, "second.kd");
@@ -490,6 +508,7 @@ int main(void)
 		TEST(test_buffer_that_was_reused_does_not_name_the_kernel),
 		TEST(test_buffer_reused_before_the_load_event_does_not_name_the_kernel),
 		TEST(test_reused_buffer_is_rejected_if_the_loaded_copy_is_corrupt),
+		TEST(test_small_buffer_that_was_listed_at_attach_outlasts_its_successor),
 		TEST(test_successor_at_its_address_does_not_name_the_kernel),
 		TEST(test_memory_of_an_unloaded_object_names_the_kernel),
 		TEST(test_buffer_names_an_object_unloaded_before_its_load_event),
