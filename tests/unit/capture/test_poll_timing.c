@@ -439,6 +439,53 @@ static void test_batches_show_between_barriers(void **state)
 	}
 }
 
+/* One packet of 20 ms after another, each polled to its end. */
+static void learn_long_kernel(struct poll_timing *timing, struct observation *seen)
+{
+	struct timed_packet packets[16];
+
+	for (size_t i = 0; i < ARRAY_SIZE(packets); i++) {
+		packets[i] = (struct timed_packet){ .kind = 1 };
+		for (int poll = 0; poll <= 60; poll++) {
+			seen->from_ns = seen->until_ns += BUSY_POLL_NS;
+			seen->published = i + 1;
+			seen->read_index = seen->header_index = seen->finished = i + (poll == 60);
+			assert_true(poll_timing_observe(timing, seen));
+			poll_timing_period_ns(timing, 1);
+		}
+	}
+	assert_int_equal(
+		poll_timing_place(timing, packets, ARRAY_SIZE(packets), 0, POLL_TIMING_DUE),
+		ARRAY_SIZE(packets));
+}
+
+static int64_t period_after(struct poll_timing *timing, struct observation *seen, int published,
+			    int ended)
+{
+	seen->from_ns = seen->until_ns += BUSY_POLL_NS;
+	seen->published += published;
+	seen->read_index = seen->header_index = seen->finished += ended;
+	assert_true(poll_timing_observe(timing, seen));
+	return poll_timing_period_ns(timing, 1);
+}
+
+static void test_polls_are_sparse_only_while_a_long_kernel_runs_as_usual(void **state)
+{
+	struct poll_timing_model *model = poll_timing_model_new_exact();
+	struct poll_timing *timing = poll_timing_new(model, SIM_START_NS);
+	struct observation seen = { .until_ns = SIM_START_NS };
+
+	(void)state;
+	learn_long_kernel(timing, &seen);
+	/* It waits for a signal, then starts, and then ends at once. */
+	assert_int_equal(period_after(timing, &seen, 0, 0), BUSY_POLL_NS);
+	assert_int_equal(period_after(timing, &seen, 3, 0), SPARSE_POLL_NS);
+	assert_int_equal(period_after(timing, &seen, 0, 1), BUSY_POLL_NS);
+	assert_int_equal(period_after(timing, &seen, 0, 1), BUSY_POLL_NS);
+	poll_timing_free(timing);
+	poll_timing_model_free(model);
+}
+
 /* A process can write anything into its queue, and a clock can be off. */
 static void test_contradictions_give_times_in_order(void **state)
 {
@@ -508,6 +555,7 @@ int main(void)
 		cmocka_unit_test(test_early_markers_show_before_a_brief_last_kernel),
 		cmocka_unit_test(test_batches_show_between_barriers),
 		cmocka_unit_test(test_bounds_hold_if_markers_are_early_and_nothing_says_so),
+		cmocka_unit_test(test_polls_are_sparse_only_while_a_long_kernel_runs_as_usual),
 		cmocka_unit_test(test_contradictions_give_times_in_order),
 	};
 

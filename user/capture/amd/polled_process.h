@@ -41,8 +41,8 @@ struct polled_process {
 	struct loads loads;   /* code loads that the main thread has not collected */
 
 	/* Used by the poller's thread only. */
-	bool has_news;   /* a code load or a need for a map, for which to wake the main thread */
-	int64_t busy_ns; /* when one of its queues was last busy */
+	bool has_news; /* a code load or a need for a map, for which to wake the main thread */
+	int64_t working_until_ns; /* until then, a queue is taken to have unfinished packets */
 	struct address_map *map;
 	struct poll_timing_model *models[MAX_GPUS];
 	struct seen_kernel *seen;

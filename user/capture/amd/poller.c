@@ -75,7 +75,8 @@ static int64_t idle_period_ns(const struct poller *poller, const struct watched_
 	int64_t overdue_ns = now_ns - watched->busy_ns - 2 * watched->longest_idle_ns;
 	int64_t period_ns = poller->reduced_rate ? SPARSE_POLL_NS : IDLE_POLL_NS;
 
-	if (now_ns - watched->spec.polled->busy_ns >= STAY_BUSY_NS)
+	/* Without unfinished work, the process may use this queue and exit at any moment. */
+	if (now_ns > watched->spec.polled->working_until_ns)
 		return period_ns;
 	return CLAMP((int64_t)(UNUSED_POLL_SHARE * overdue_ns), period_ns, UNUSED_POLL_NS);
 }
@@ -94,6 +95,13 @@ static int64_t poll_period_ns(const struct poller *poller, const struct watched_
 	if (poller->reduced_rate && queue_has_timestamps(watched->queue))
 		return SPARSE_POLL_NS;
 	return queue_period_ns(watched->queue);
+}
+
+static int64_t due_ns(const struct poller *poller, const struct watched_queue *watched,
+		      int64_t now_ns)
+{
+	return watched->polled_ns +
+	       poll_pause_ns(poll_period_ns(poller, watched, now_ns), watched->fraction);
 }
 
 /* An estimate of the work in a queue is trusted up to this. */
@@ -118,6 +126,7 @@ static enum queue_activity poll_kernels(struct poller *poller, struct watched_qu
 {
 	const struct ring *ring = queue_ring(watched->queue);
 	uint64_t written = ring->write_index;
+	bool was_working = written > ring->read_index;
 	enum queue_activity activity;
 
 	queue_set_background(watched->queue, is_background(poller, &watched->spec));
@@ -125,6 +134,10 @@ static enum queue_activity poll_kernels(struct poller *poller, struct watched_qu
 	written = ring->write_index - written;
 	watched->dense = written >= DENSE_PACKETS && written < ring->size / 4;
 	estimate_backlog(watched, ring, watched->polled_ns);
+	if (ring->write_index > ring->read_index)
+		watched->spec.polled->working_until_ns = watched->polled_ns + 2 * SPARSE_POLL_NS;
+	else if (was_working)
+		watched->spec.polled->working_until_ns = 0;
 	return activity;
 }
 
@@ -136,9 +149,10 @@ static void poll_queue(struct poller *poller, struct watched_queue *watched, int
 
 	/* A queue that is nearly due is polled now, so that one wake-up serves all. */
 	if (!poller->stopping && !poller->catching_up &&
-	    watched->due_ns - now_ns > now_ns - watched->polled_ns)
+	    due_ns(poller, watched, now_ns) - now_ns > now_ns - watched->polled_ns)
 		return;
 	watched->polled_ns = now_ns;
+	watched->fraction = poller->fraction;
 	if (watchlist_begin_read(&poller->list, spec->polled))
 		activity = watched->queue ? poll_kernels(poller, watched)
 					  : copy_queue_poll(watched->copies);
@@ -147,10 +161,8 @@ static void poll_queue(struct poller *poller, struct watched_queue *watched, int
 	watched->gone = activity == QUEUE_GONE;
 	if (activity == QUEUE_BUSY) {
 		watched->longest_idle_ns = MAX(watched->longest_idle_ns, now_ns - watched->busy_ns);
-		spec->polled->busy_ns = watched->busy_ns = now_ns;
+		watched->busy_ns = now_ns;
 	}
-	watched->due_ns =
-		now_ns + poll_pause_ns(poll_period_ns(poller, watched, now_ns), poller->fraction);
 	if (sensor != NO_SENSOR)
 		poller->options.on_activity(poller->options.context, sensor,
 					    activity == QUEUE_BUSY && !is_background(poller, spec));
@@ -262,9 +274,9 @@ static int64_t next_pause_ns(struct poller *poller)
 	int64_t now_ns = clock_now_ns();
 
 	array_for_each(watched, &poller->list.watched)
-		pause_ns = MIN(pause_ns, watched->due_ns - now_ns);
-	/* A real-time thread that never sleeps would starve the node. */
-	return MAX(pause_ns, poll_pause_ns(BUSY_POLL_NS, poller->fraction) / 2);
+		pause_ns = MIN(pause_ns, due_ns(poller, watched, now_ns) - now_ns);
+	/* However long the rounds take, this real-time thread must leave its CPU to others. */
+	return MAX(pause_ns, poll_pause_ns(BUSY_POLL_NS, poller->fraction));
 }
 
 /*

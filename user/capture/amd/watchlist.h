@@ -12,7 +12,8 @@ struct watched_queue {
 	struct queue_spec spec;
 	struct queue *queue;       /* an AQL queue, or NULL */
 	struct copy_queue *copies; /* else an SDMA queue */
-	int64_t polled_ns, due_ns, busy_ns, longest_idle_ns;
+	int64_t polled_ns, busy_ns, longest_idle_ns;
+	double fraction;  /* for poll_pause_ns() */
 	bool gone, dense; /* dense: it had many new packets at its last poll */
 	/* When the queue was last seen without work, and its read index then. */
 	int64_t empty_ns;

@@ -60,6 +60,7 @@ struct poll_timing {
 	uint64_t head;
 	int64_t head_ns, quiet_until_ns;
 	int64_t polled_ns; /* of the poll before the last */
+	bool ended_early;  /* since the last block, a kernel was far shorter than its kind */
 };
 
 struct poll_timing_model *poll_timing_model_new(void)
@@ -280,23 +281,34 @@ struct poll_timing_position poll_timing_position(const struct poll_timing *timin
 	};
 }
 
+static void follow_head(struct poll_timing *timing, uint64_t head, const struct marker_state *last)
+{
+	timing->ended_early |=
+		head != timing->head && last->last_ns < timing->quiet_until_ns + QUIET_MARGIN_NS;
+	if (head != timing->head || head >= last->published) {
+		timing->head = head;
+		timing->head_ns = timing->polled_ns;
+	}
+	timing->polled_ns = last->last_ns;
+}
+
 int64_t poll_timing_period_ns(struct poll_timing *timing, uint64_t kind)
 {
 	struct poll_timing_position position = poll_timing_position(timing);
 	struct marker_state last = last_state(timing);
-	double shortest_ns = kind && position.certain
-				     ? durations_shortest_ns(&timing->model->durations, kind)
-				     : 0;
 	bool steady =
 		timing->placement.is_steady && position.leading + STEADY_BACKLOG <= last.published;
+	double shortest_ns = 0;
 
-	if (position.unfinished != timing->head || position.unfinished >= last.published) {
-		timing->head = position.unfinished;
-		timing->head_ns = timing->polled_ns;
-	}
-	timing->polled_ns = last.last_ns;
+	follow_head(timing, position.unfinished, &last);
+	/* A packet that waits for a signal is not published, and may start at any moment. */
+	if (kind && position.certain && position.unfinished < last.published &&
+	    !timing->ended_early)
+		shortest_ns = durations_shortest_ns(&timing->model->durations, kind);
 	timing->quiet_until_ns =
-		timing->head_ns + (int64_t)(QUIET_SHARE * shortest_ns) - QUIET_MARGIN_NS;
+		shortest_ns
+			? timing->head_ns + (int64_t)(QUIET_SHARE * shortest_ns) - QUIET_MARGIN_NS
+			: 0;
 	return CLAMP(timing->quiet_until_ns - last.last_ns, steady ? STEADY_POLL_NS : BUSY_POLL_NS,
 		     SPARSE_POLL_NS);
 }
@@ -337,6 +349,7 @@ size_t poll_timing_place(struct poll_timing *timing, struct timed_packet *packet
 	    !placement_place(&timing->placement, &block, count, &model->durations,
 			     model->edges.items))
 		return 0;
+	timing->ended_early = false;
 	forget_states(timing, first + count);
 	return count;
 }
