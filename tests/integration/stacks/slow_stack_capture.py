@@ -15,7 +15,7 @@ from node import AS_NOBODY, NOBODY, wait_until, workload
 
 
 @pytest.mark.parametrize("mode, order, rounds, microseconds", [
-    ("launch", "hhhc", 15000, 50), ("pid", "hc", 1000, 1370), ("launch", "hcg", 500, 730)])
+    ("launch", "hhhc", 15000, 53), ("pid", "hc", 1000, 1370), ("launch", "hcg", 500, 730)])
 def test_one_kernel_is_split_within_3_percent(node, mode, order, rounds, microseconds):
     recording = trace(node, mode, order, rounds, microseconds)
     rows, cost = rows_by_stack(recording), recording.json["capture"]
@@ -28,6 +28,14 @@ def test_one_kernel_is_split_within_3_percent(node, mode, order, rounds, microse
     slack_j = 0.03 * sum(truth.values()) if len(order) * microseconds < 1000 else 0
     assert {name: found[name] for name in truth} == pytest.approx(truth, rel=0.03, abs=slack_j)
     assert all(low[name] <= truth[name] <= high[name] for name in truth)
+
+
+def test_a_round_that_divides_the_sensors_step_gets_intervals_that_hold(node):
+    """Every step then has the same mix of callers, and nothing tells their powers apart."""
+    rows = rows_by_stack(trace(node, "launch", "hhhc", 15000, 50))
+    truth = true_sums(node.truth(), lambda kernel: kernel.energy_j)
+    low, high = sums(rows, "energy_low_j"), sums(rows, "energy_high_j")
+    assert all(low[name] <= truth[name] <= high[name] for name in ("heat", "cool"))
 
 
 def test_another_users_perf_map_is_not_read(node):
