@@ -9,8 +9,8 @@
 #include "util/clock.h"
 #include "util/thread.h"
 
-/* Each thread's fit takes up to 40 MiB. */
-#define MAX_THREADS 4
+/* Each thread's fit takes up to 40 MiB. With more, four busy sensors would need over 256 MiB. */
+#define MAX_THREADS 2
 #define PROGRESS_EVENTS 4096
 #define PROGRESS_PERIOD_NS (500 * NS_PER_MS)
 
