@@ -15,6 +15,8 @@ from harness import (ALL_CPUS, BUILD, MIX, Child, Word, busy_program, cpu_percen
 
 CARD = Path("/sys/class/drm/card0/device")
 RATE = 520_000
+# By then the tracer knows the loop's durations, and polls it less often.
+LEARNING_S = 5
 
 
 def compare_sources(where: str) -> None:
@@ -25,7 +27,7 @@ def compare_sources(where: str) -> None:
         ours, theirs = interleave(31, lambda: direct.ask(200), lambda: library.ask(200))
     row(f"sysfs, {where}", summary([ns / 1000 for ns in ours], "us"))
     row(f"rocm_smi 7.0.2, {where}", summary([ns / 1000 for ns in theirs], "us"))
-    row("ratio", f"{statistics.median(ours) / statistics.median(theirs):.3f}", "0.1")
+    row("ratio", f"{statistics.median(ours) / statistics.median(theirs):.3f}")
 
 
 def sample() -> None:
@@ -49,13 +51,16 @@ def busy_gpus(count: int) -> None:
             program = stack.enter_context(Child(*busy_program(MIX, gpu)))
             program.expect("ready")
         tracer = stack.enter_context(trace("-a"))
-        time.sleep(1 if count else 5)
+        time.sleep(1)
+        first = cpu_percent(tracer)
+        time.sleep(LEARNING_S - 2)
         cards = sorted(CARD.parent.parent.glob("card?"))[:count]
         ours = [cpu_percent(tracer) for _ in range(7)]
         row(f"{count} of {len(list(CARD.parent.parent.glob('card?')))} GPUs busy",
             summary(ours, "%"))
         if not count:
             return
+        row("  before the loop is known", f"{first:.2f} %")
         tracer.popen.kill()
         readers = [stack.enter_context(Child(BUILD / "bench" / "call-cost", "1khz",
                                              (card / "device").resolve().name)) for card in cards]
@@ -93,7 +98,7 @@ def priced(what: str, table_read_us: int, ring_in_vram: bool) -> None:
         with trace("-p", program.pid, env={
                 "LD_PRELOAD": str(BUILD / "bench" / "slow-hardware.so"),
                 "TABLE_READ_US": str(table_read_us), "VRAM": " ".join(vram)}) as tracer:
-            time.sleep(1)
+            time.sleep(LEARNING_S)
             row(what, summary([cpu_percent(tracer) for _ in range(5)], "%"))
 
 

@@ -132,5 +132,5 @@ def summary(values: Sequence[float], unit: str, digits: int = 2) -> str:
             f"{ordered[-rank - 1]:.{digits}f}; quartiles {low:.{digits}f}, {high:.{digits}f})")
 
 
-def row(what: str, figure: str, goal: str = "") -> None:
-    print(f"  {what:47} {figure}{f'  [goal: {goal}]' if goal else ''}", flush=True)
+def row(what: str, figure: str) -> None:
+    print(f"  {what:47} {figure}", flush=True)

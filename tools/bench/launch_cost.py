@@ -69,7 +69,7 @@ def probe(runtime: str) -> None:
         ours_us, empty_us = added_us(ours, off), added_us(empty, off)
         row("--probe always", summary(ours_us, "us"))
         row("an empty BPF program at the same place", summary(empty_us, "us"))
-        row("ratio", f"{statistics.median(ours_us) / statistics.median(empty_us):.2f}", "1.25")
+        row("ratio", f"{statistics.median(ours_us) / statistics.median(empty_us):.2f}")
         if shutil.which("bpftrace"):
             row("bpftrace on the exported doorbell", summary(added_us(
                 *bpftrace(program, "libhsa-runtime64", "hsa_signal_store_screlease")), "us"))
@@ -89,4 +89,4 @@ def launch_mode(runtime: str) -> None:
             *(functools.partial(program.ask, BURSTS, LAUNCHES) for program in programs))
     row("null control", summary(added_us(null, off), "us"))
     row("the runtime's timestamps, with no tracer", summary(added_us(alone, off), "us"))
-    row(f"--timing {timing} -- COMMAND", summary(added_us(on, off), "us"), "1 us")
+    row(f"--timing {timing} -- COMMAND", summary(added_us(on, off), "us"))

@@ -14,7 +14,6 @@ from scale import measure
 
 SIZES = (250, 1000)
 RANKS_PER_NODE = 8
-GOAL_MIB = 512
 
 
 def make_nodes(folder: Path, count: int) -> list[str]:
@@ -46,7 +45,7 @@ def main() -> None:
             growth = many.cpu_s / few.cpu_s * SIZES[0] / SIZES[1]
             row(f"{SIZES[1]:,} nodes, {options}",
                 f"{many.cpu_s:.1f} s of CPU, {many.peak_mib:.0f} MiB; each node costs "
-                f"{growth:.2f} times what it does among {SIZES[0]}", f"1 and {GOAL_MIB} MiB")
+                f"{growth:.2f} times what it does among {SIZES[0]}")
         if abs(total_j(paths[:SIZES[0]]) / total_j(paths[:1]) - SIZES[0]) > 1e-3:
             sys.exit("the nodes do not add up")
 

@@ -55,7 +55,7 @@ def main() -> None:
         shutil.copy(MIX, folder)
         node, team, apart = whole_node(folder), ranks(folder, True), ranks(folder, False)
     row("root's -a", summary(node, "%", 1))
-    row("eight ranks of one job, in all", summary(team, "%", 1), "25 %")
+    row("eight ranks of one job, in all", summary(team, "%", 1))
     row("eight ranks that share nothing", summary(apart, "%", 1))
     row("one job's ranks over -a", f"{statistics.median(team) / statistics.median(node):.2f}")
 

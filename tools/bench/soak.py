@@ -124,12 +124,12 @@ def evaluate(soak: Soak, truth: Path, seconds: float) -> bool:
         peaks = [max(each[field] for each in soak.snapshots[i * quarter:(i + 1) * quarter])
                  for i in range(4)]
         good &= peaks[3] <= GROWTH * max(peaks[:2])
-        row(f"{name}: peak in each quarter", ", ".join(f"{peak:.0f}" for peak in peaks), "flat")
-    row("launches counted, of those that ran", f"{launches:.0f} of {len(joules)}", "all")
-    row("kernels' energy against the truth", f"{100 * error:+.2f} %", "within 2 %")
+        row(f"{name}: peak in each quarter", ", ".join(f"{peak:.0f}" for peak in peaks))
+    row("launches counted, of those that ran", f"{launches:.0f} of {len(joules)}")
+    row("kernels' energy against the truth", f"{100 * error:+.2f} %")
     for kind, count in lost.items():
-        row(kind, f"{count:.0f}", "0")
-    row("counters that went down", str(soak.decreases), "0")
+        row(kind, f"{count:.0f}")
+    row("counters that went down", str(soak.decreases))
     row("CPU, of one core", f"{100 * total(metrics, 'cpu_seconds_total') / seconds:.1f} %")
     row("slowest scrape", f"{1e3 * soak.slowest_scrape_s:.0f} ms")
     row("files kept, and removed", f"{total(metrics, 'storage_bytes') / 2**20:.1f} MiB, "
