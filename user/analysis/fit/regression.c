@@ -198,7 +198,8 @@ static void block_fill(struct row_block *block, const struct regression *regress
 		const struct equation *equation = &regression->design.equations.items[index];
 		pair factors[BLOCK_PAIRS] = { 0 };
 
-		for (size_t row = MAX(index, first); row < MIN(index + noise->order + 1, end); row++)
+		for (size_t row = MAX(index, first); row < MIN(index + noise->order + 1, end);
+		     row++)
 			factors[(row - first) / 2][(row - first) % 2] =
 				roots[row - first] * noise->filter[row - index] * equation->scale;
 		block_add(block, regression, equation, factors);
@@ -222,7 +223,8 @@ static void accumulate(struct regression *regression)
 			memcpy(a, block.seconds[i], sizeof(a));
 			for (size_t j = 0; j <= i; j++) {
 				const pair *b = block.seconds[j];
-				pair sum = (a[0] * b[0] + a[1] * b[1]) + (a[2] * b[2] + a[3] * b[3]);
+				pair sum =
+					(a[0] * b[0] + a[1] * b[1]) + (a[2] * b[2] + a[3] * b[3]);
 
 				line[block.unknowns[j]] += sum[0] + sum[1];
 			}
